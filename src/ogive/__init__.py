@@ -1,0 +1,35 @@
+"""Logistic regression: the exact optimum, with a proof, in any tool's convention."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ogive.errors import ConvergenceError, InputError, OgiveError, SeparationError
+
+if TYPE_CHECKING:
+    from ogive.model.result import Fit
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ConvergenceError",
+    "Fit",
+    "InputError",
+    "OgiveError",
+    "SeparationError",
+]
+
+# Each name is imported when first used, because NumPy, Numba and scikit-learn are slow to load.
+_HOMES = {
+    "Fit": "model.result",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ogive' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"ogive.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

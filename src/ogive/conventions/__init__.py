@@ -1,0 +1,1 @@
+"""What each other tool minimises, mapped to and from the canonical objective."""

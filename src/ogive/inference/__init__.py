@@ -1,0 +1,1 @@
+"""Covariance, tests, profile intervals and marginal effects."""

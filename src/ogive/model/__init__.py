@@ -1,0 +1,1 @@
+"""Validate once, solve and wrap the result; prediction, the model file and exports."""

@@ -1,0 +1,1 @@
+"""The problem, one Newton driver, its directions, the certificate and the diagnoses."""

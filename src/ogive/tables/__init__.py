@@ -1,0 +1,1 @@
+"""Reading files, formulas, and the encoding of columns into a design."""
