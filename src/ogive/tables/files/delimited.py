@@ -1,0 +1,185 @@
+"""CSV and its relatives: the first rows show the layout, and Polars parses the rest."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import polars as pl
+
+from ogive.errors import InputError
+from ogive.tables.files.cells import MISSING, decimal_marks
+from ogive.tables.files.content import HEAD_BYTES, Content, decode
+from ogive.tables.files.layout import SAMPLE_ROWS, Layout, Row, find_layout
+from ogive.tables.files.names import select_columns
+from ogive.tables.files.records import SEPARATOR_NAMES, ReadOptions
+from ogive.tables.files.table import Raw, is_blank
+from ogive.tables.files.typed import LINE, Typist
+
+_INTEGER = re.compile(r"-?[0-9]{1,18}")
+_FLOAT = re.compile(r"-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_SAMPLE_CHARACTERS = 2**18  # fewer rows of a very wide file are enough
+
+
+@dataclass(frozen=True)
+class Delimited:
+    content: Content  # UTF-8
+    separator: str
+    skip_lines: int  # everything above the first row of data
+    layout: Layout
+    typist: Typist
+    irregular: bool  # spaces between the fields, which Polars does not take
+
+    def scan(self, types: dict[str, pl.DataType], markers: dict[str, str] | None = None) -> pl.LazyFrame:
+        """The raw rows: text, apart from the columns in `types`."""
+        keys = map(str, range(len(self.layout.header)))
+        return (
+            pl.scan_csv(
+                self.content.data,
+                has_header=False,
+                separator=self.separator,
+                skip_lines=self.skip_lines,
+                schema={key: types.get(key, pl.String()) for key in keys},
+                null_values=markers or None,
+                encoding="utf8-lossy",  # damage is refused later, and only in the columns that are used
+                missing_columns="insert",
+                raise_if_empty=False,
+                glob=False,
+            )
+            .with_row_index(LINE, self.skip_lines + 1)
+            .select(pl.exclude(LINE), LINE)
+        )
+
+    def raw(self, rows: pl.LazyFrame) -> Raw:
+        named = SEPARATOR_NAMES.get(self.typist.separator, repr(self.typist.separator))
+        notes = [f"{named}-separated"] if self.typist.separator != "," else []
+        return Raw("csv", self.layout.header, rows, self.typist, notes + self.layout.notes)
+
+
+def inspect_delimited(content: Content, encoding: str, options: ReadOptions) -> Delimited:
+    """Work out the separator, the header and the decimal mark."""
+    head = content.head()
+    if encoding != "utf-8" or head.count(b"\r", 0, 2**16) > head.count(b"\r\n", 0, 2**16 + 1):
+        content = Content(decode(content, encoding).encode())
+        head = content.head()
+    skipped = options.skip_rows or 0
+    lines = _sample_lines(head, skipped)
+    separator = options.separator or ("\t" if options.format == "tsv" else None)
+    if lines and (declared := re.fullmatch(r'"?sep=([!#-~\t])"?\s*', lines[0])):
+        separator, lines[0] = separator or declared[1], "\n"
+    separator = separator or _find_separator(lines)
+    records = list(_records(lines, separator))
+    layout = find_layout([row for _, row in records], options.skip_rows)
+    start = next((index for index in range(layout.start, len(records)) if records[index][1]), layout.start)
+    skipped += records[start - 1][0] if start else 0
+    marks = decimal_marks(layout.sample)
+    typist = Typist(options, marks.pop() if len(marks) == 1 else None, separator)
+    irregular = separator == " " or any(f'{separator} "' in line or line.startswith(' "') for line in lines)
+    return Delimited(content, separator, skipped, layout, typist, irregular)
+
+
+def read_delimited(file: Delimited) -> Raw:
+    """Parse numbers directly where the sample allows it, and as text if the rest of the file disagrees."""
+    if not file.irregular:
+        types, markers = _plain_numbers(file)
+        with suppress(pl.exceptions.PolarsError):
+            rows = file.scan(types, markers).collect()
+            # A row of missing markers would now pass for an empty line.
+            if not markers or not rows.select(is_blank(rows.schema).any()).item():
+                return file.raw(rows.lazy())
+        with suppress(pl.exceptions.PolarsError):
+            return file.raw(file.scan({}).collect().lazy())
+    return file.raw(regular(file).scan({}).collect().lazy())
+
+
+def regular(file: Delimited) -> Delimited:
+    """Rewrite hand-typed rows (padded quotes, inch marks, spare separators) as CSV, or name the fault."""
+    text = file.content.whole().decode(errors="replace").removeprefix("\ufeff")
+    lines = io.StringIO(text, newline=None).readlines()[file.skip_lines :]
+    width, output, previous = len(file.layout.header), io.StringIO(), 0
+    writer = csv.writer(output, lineterminator="\n")
+    output.write("\n" * file.skip_lines)
+    for end, row in _records(lines, file.separator):
+        line = file.skip_lines + previous + 1
+        if end > previous + 1 and "".join(lines[previous:end]).count('"') % 2:
+            raise InputError(f"Line {line:,} opens a quotation mark that is never closed.")
+        if any(cell.strip() for cell in row[width:]):
+            raise InputError(
+                f"Line {line:,} has {len(row)} fields, but the header has {width}. Put quotes around cells "
+                f"that hold {file.separator!r}, or give --separator or --skip-rows."
+            )
+        writer.writerow(row[:width] + [""] * (width - len(row)))
+        previous = end
+    return replace(file, content=Content(output.getvalue().encode()), separator=",", irregular=False)
+
+
+def _sample_lines(head: bytes, skip: int) -> list[str]:
+    if len(head) == HEAD_BYTES:
+        head = head[: head.rfind(b"\n") + 1]
+    text = io.TextIOWrapper(io.BytesIO(head), encoding="utf-8-sig", errors="replace")
+    lines: list[str] = []
+    size = 0
+    for line in islice(text, min(skip, HEAD_BYTES), min(skip, HEAD_BYTES) + SAMPLE_ROWS):
+        lines.append(line)
+        size += len(line)
+        if size > _SAMPLE_CHARACTERS and len(lines) > 10:
+            break
+    return lines
+
+
+def _records(lines: Sequence[str], separator: str) -> Iterator[tuple[int, Row]]:
+    """Each row, after the number of its last line."""
+    if separator == " ":
+        lines = [line.strip() + "\n" for line in lines]
+    csv.field_size_limit(2**31 - 1)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return ((reader.line_num, row) for row in reader)
+
+
+def _find_separator(lines: Sequence[str]) -> str:
+    """The mark that gives most rows the same number of fields. A comma loses ties, as it may be decimal."""
+    lines = [line for line in lines if line.strip()]
+
+    def agreement(separator: str) -> float:
+        widths = [len(row) for _, row in _records(lines, separator)]
+        usual, count = (
+            Counter(width for width in widths if width > 1).most_common(1)[0] if max(widths) > 1 else (0, 0)
+        )
+        short_header = usual > 2 and widths[0] == usual - 1
+        return (count + 0.5 * short_header) / len(widths)
+
+    if not lines:
+        return ","
+    scores = {separator: agreement(separator) for separator in "\t;|,"}
+    best = max(scores, key=scores.__getitem__)
+    if scores[best] < 0.5 and agreement(" ") > 1 - 1 / len(lines):
+        return " "
+    return best if scores[best] > 0.25 or (scores[best] and best == ",") else ","
+
+
+def _plain_numbers(file: Delimited) -> tuple[dict[str, pl.DataType], dict[str, str]]:
+    """The columns whose sample Polars can parse as it stands, and the missing marker that each one uses."""
+    typist = file.typist
+    chosen = select_columns(file.layout.header, typist.options)
+    text = {column.key for column in chosen.columns if column.categorical or column.levels is not None}
+    text |= {column.key for column in chosen.ids}
+    points = (typist.options.decimal or typist.decimal or ("," if file.separator == ";" else ".")) == "."
+    types: dict[str, pl.DataType] = {}
+    markers = {}
+    for position, cells in enumerate(file.layout.sample):
+        key, values = str(position), set(cells) - MISSING
+        if key in text or not values:
+            continue
+        if all(map(_INTEGER.fullmatch, values)):
+            types[key] = pl.Int64()
+        elif points and all(map(_FLOAT.fullmatch, values)):
+            types[key] = pl.Float64()
+        if key in types and (used := set(cells) - values - {""}):
+            markers[key] = min(used)
+    return types, markers

@@ -1,0 +1,91 @@
+"""Matching the column names that people type to those in a file."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from ogive.errors import InputError, listing, suggestion
+from ogive.tables.files.records import ReadOptions
+
+ROW_NAMES = "row_names"
+
+
+def fold(text: str) -> str:
+    """The text without case, padding or a choice between equivalent characters."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def find_column(name: str, columns: Iterable[str]) -> str:
+    """The column called `name`: exactly, or else the only one that differs just by case and padding.
+
+    >>> find_column("AGE", ["low", "Age "])
+    'Age '
+    """
+    names = list(columns)
+    if name in names:
+        return name
+    matches = list(dict.fromkeys(column for column in names if fold(column) == fold(name)))
+    if len(matches) > 1:
+        raise InputError(f"{name!r} could be any of the columns {listing(matches)}. Type it exactly.")
+    if not matches:
+        raise InputError(f"There is no column {name!r}.{suggestion(name, names) if names else ''}")
+    return matches[0]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column to deliver. `key` names it in the raw frame, where names are positions."""
+
+    key: str
+    name: str
+    categorical: bool = False
+    numeric: bool = False
+    levels: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class Selection:
+    columns: list[Column]
+    ids: list[Column]
+    notes: list[str]
+
+
+def select_columns(header: Sequence[str], options: ReadOptions, empty: Iterable[int] = ()) -> Selection:
+    """Decide which columns are wanted and as what. `empty` holds positions that have no values."""
+    has_row_names = len(header) > 1 and header[0] in ("", "Unnamed: 0") and ROW_NAMES not in header
+    names = [name or f"V{position + 1}" for position, name in enumerate(header)]
+    if has_row_names:
+        names[0] = ROW_NAMES
+    absent = {position for position in empty if not header[position]}
+    keys = {name: str(position) for position, name in enumerate(names) if position not in absent}
+    counts = Counter(names)
+
+    def find(name: str) -> str:
+        return name if name in keys else find_column(name, keys)
+
+    def key(name: str) -> str:
+        found = find(name)
+        if counts[found] > 1:
+            raise InputError(
+                f"{counts[found]} columns are called {found!r}. Rename them, or --drop the name."
+            )
+        return keys[found]
+
+    dropped = {find(name) for name in options.drop}
+    forced = {find(name) for name in options.categorical}
+    numeric, notes = set(options.numeric), []
+    wanted = options.columns if options.columns is not None else [*options.numeric, *options.levels]
+    if options.columns is None and not options.scoring:
+        wanted = list(keys)
+        if has_row_names and ROW_NAMES in keys and ROW_NAMES not in forced:
+            wanted.remove(ROW_NAMES)
+            notes.append("dropped the unnamed first column as row names")
+    columns = [
+        Column(key(name), name, find(name) in forced, name in numeric, options.levels.get(name))
+        for name in dict.fromkeys(wanted)
+        if find(name) not in dropped
+    ]
+    return Selection(columns, [Column(key(name), find(name)) for name in dict.fromkeys(options.ids)], notes)

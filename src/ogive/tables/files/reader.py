@@ -1,0 +1,111 @@
+"""Telling the formats apart, and reading a table whole or lazily."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from ogive.errors import InputError
+from ogive.tables.files.content import (
+    Content,
+    Location,
+    decode,
+    describe,
+    find_encoding,
+    open_content,
+    reading,
+)
+from ogive.tables.files.delimited import inspect_delimited, read_delimited, regular
+from ogive.tables.files.libsvm import looks_like_libsvm, read_libsvm
+from ogive.tables.files.records import ReadOptions, Source
+from ogive.tables.files.table import Raw, collect_table, lazy_table
+from ogive.tables.files.typed import LINE, Typist
+
+_SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
+_DEFAULTS = ReadOptions()
+
+
+def read_table(source: Location, options: ReadOptions = _DEFAULTS) -> Source:
+    """Read CSV, TSV, Parquet, a workbook or LIBSVM text, gzipped or not, from a path or "-".
+
+    The content decides the format, not the file's name. A column with a cell that is no number comes back
+    as text: call `check_predictors` before making dummies of it.
+    """
+    with reading(source):
+        content, kind, encoding = _identify(source, options)
+        if kind == "libsvm":
+            return read_libsvm(decode(content, encoding), describe(source), options)
+        if kind == "parquet":
+            raw = _parquet(content, options)
+        elif kind == "xlsx":
+            from ogive.tables.files.workbook import read_workbook
+
+            raw = read_workbook(content, options)
+        else:
+            raw = read_delimited(inspect_delimited(content, encoding, options))
+        if encoding != "utf-8":
+            raw = replace(raw, notes=[f"{encoding} text", *raw.notes])
+        return collect_table(raw, describe(source))
+
+
+def scan_table(source: Location, options: ReadOptions = _DEFAULTS) -> pl.LazyFrame:
+    """The table that `read_table` gives, after any id columns, as a query that streams.
+
+    Memory is bounded for Parquet and for UTF-8 CSV on disk. Typing a CSV costs one pass over it, made here.
+    """
+    with reading(source):
+        content, kind, encoding = _identify(source, options)
+        if kind == "parquet":
+            return lazy_table(_parquet(content, options))
+        if kind in ("xlsx", "libsvm"):
+            raise InputError(f"Only CSV and Parquet can be streamed, and this is {kind}.")
+        file = inspect_delimited(content, encoding, options)
+        file = regular(file) if file.irregular else file
+        return lazy_table(file.raw(file.scan({})))
+
+
+def _identify(source: Location, options: ReadOptions) -> tuple[Content, str, str]:
+    """The content, its format and its encoding."""
+    if source != "-" and Path(source).is_dir():
+        return Content(Path(source).absolute()), "parquet", "utf-8"
+    content = open_content(source)
+    kind = options.format or _SIGNATURES.get(content.head(4))
+    if kind in ("parquet", "xlsx"):
+        return content, kind, "utf-8"
+    encoding = find_encoding(content, options.encoding)
+    head = content.head(2**16).decode(encoding, errors="replace").removeprefix("\ufeff")
+    return content, kind or ("libsvm" if looks_like_libsvm(head) else "csv"), encoding
+
+
+def _parquet(content: Content, options: ReadOptions) -> Raw:
+    if isinstance(content.data, Path) and content.data.is_dir():
+        folder = content.data
+        # Spark keeps markers, checksums and unfinished parts under names that start with _ or a dot.
+        files = [
+            path
+            for path in sorted(folder.rglob("*"), key=_natural_order)
+            if path.suffix.lower() in (".parquet", ".pq", ".parq")
+            and path.is_file()
+            and not any(part.startswith(("_", ".")) for part in path.relative_to(folder).parts)
+        ]
+        if not files:
+            raise InputError(
+                "This folder holds no .parquet files. Name one file, or a folder of Parquet files."
+            )
+        partitioned = "=" in str(files[0].parent.relative_to(folder))
+        rows = pl.scan_parquet(files, glob=False, hive_partitioning=partitioned)
+    else:
+        rows = pl.scan_parquet(content.data, glob=False)
+    names = rows.collect_schema().names()
+    rows = rows.rename({name: str(position) for position, name in enumerate(names)})
+    if "__index_level_0__" in names and options.columns is None:  # pandas' row names
+        options = replace(options, drop=[*options.drop, "__index_level_0__"])
+    return Raw("parquet", names, rows.with_row_index(LINE, 1), Typist(options, ".", "", unit="row"))
+
+
+def _natural_order(path: Path) -> str:
+    """Put part.2 before part.10, so that rows keep the order in which they were written."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), str(path))

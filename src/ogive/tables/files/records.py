@@ -1,0 +1,86 @@
+"""What a reader is told, and what it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from ogive.errors import InputError, suggestion
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+FORMATS = ("csv", "tsv", "parquet", "xlsx", "libsvm")
+SEPARATOR_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe", " ": "space"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """What settles an ambiguous file. None means "work it out". Names are matched by `find_column`."""
+
+    format: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    skip_rows: int | None = None  # lines above the header
+    sheet: str | None = None  # a name, or a position from 1
+    na: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    columns: Sequence[str] | None = None  # only these, in this order and under these spellings
+
+    # For scoring: the model's text and numeric columns, which become the default of `columns`.
+    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    numeric: Sequence[str] = ()
+    ids: Sequence[str] = ()
+    # For scoring LIBSVM text: as in the training file.
+    n_columns: int | None = None
+    zero_based: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.format not in (None, *FORMATS):
+            raise InputError(f"--format {self.format!r} is not known.{suggestion(self.format, FORMATS)}")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.skip_rows is not None and self.skip_rows < 0:
+            raise InputError(f"--skip-rows must be 0 or more, not {self.skip_rows}.")
+        if self.separator is not None:
+            by_name = {name: mark for mark, name in SEPARATOR_NAMES.items()} | {"\\t": "\t"}
+            mark = by_name.get(self.separator.lower(), self.separator)
+            if len(mark) != 1 or not mark.isascii() or mark in '"\r\n':
+                raise InputError(f"--separator must be one character, 'tab' or 'space', not {mark!r}.")
+            object.__setattr__(self, "separator", mark)
+
+    @property
+    def scoring(self) -> bool:
+        return bool(self.levels or self.numeric or self.ids)
+
+
+@dataclass(frozen=True)
+class SparseRows:
+    """LIBSVM text. Column 0 of `X` is the file's index 1, or its index 0 if `zero_based`."""
+
+    X: csr_array
+    labels: pl.Series
+    zero_based: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """A file as it was understood. LIBSVM text fills `sparse`, and its `table` holds only "label"."""
+
+    name: str
+    format: str
+    table: pl.DataFrame
+    ids: pl.DataFrame = field(default_factory=pl.DataFrame)  # `ReadOptions.ids`, verbatim
+    sparse: SparseRows | None = None
+    notes: tuple[str, ...] = ()
+    categorical: frozenset[str] = frozenset()  # columns that the caller declared to be text
+    lines: pl.Series | range = range(0)  # where each row of `table` stands in the file
+
+    def place(self, row: int) -> str:
+        """Where a person finds this row of `table`: "line 12", or "row 12" in a workbook or Parquet."""
+        return f"{'row' if self.format in ('xlsx', 'parquet') else 'line'} {self.lines[row]:,}"

@@ -1,0 +1,154 @@
+"""From raw rows of any format to the typed table that was asked for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from ogive.errors import InputError
+from ogive.tables.files.cells import PADDING, cleaned
+from ogive.tables.files.names import Column, select_columns
+from ogive.tables.files.records import Source
+from ogive.tables.files.typed import LINE, Census, Typist
+
+_TOTAL = r"(?i)^\s*((grand )?totals?|sum|summe|gesamt|合计|总计):?\s*$"
+
+
+@dataclass(frozen=True)
+class Raw:
+    """Rows whose columns are named by position, and a column of line numbers."""
+
+    format: str
+    header: list[str]
+    rows: pl.LazyFrame
+    typist: Typist
+    notes: list[str] = field(default_factory=list)
+    pointed: frozenset[str] = frozenset()  # columns in which a point is known to be the decimal mark
+
+
+def is_blank(schema: pl.Schema) -> pl.Expr:
+    """Whether a raw row has no content at all. A code fence is none."""
+    cells = []
+    for key, dtype in schema.items():
+        if dtype == pl.String:
+            padding = PADDING + "`" if key == "0" else PADDING
+            cells.append(pl.col(key).str.strip_chars(padding).fill_null("") == "")
+        elif key != LINE:
+            cells.append(pl.col(key).is_null())
+    return pl.all_horizontal(cells)
+
+
+def collect_table(raw: Raw, name: str) -> Source:
+    """Type the wanted columns in memory."""
+    rows, notes, options = raw.rows.collect(), list(raw.notes), raw.typist.options
+    if raw.format != "parquet":
+        rows = _without_filler(rows, notes, keep_total=options.scoring)
+    if rows.is_empty():
+        raise InputError("There are no rows of data below the header.")
+    empty = [
+        position for position, title in enumerate(raw.header) if not title and _is_empty(rows[str(position)])
+    ]
+    chosen = select_columns(raw.header, options, empty)
+    notes += chosen.notes
+    typed = [_typed_series(raw, rows, column, notes) for column in chosen.columns]
+    return Source(
+        name=name,
+        format=raw.format,
+        table=pl.DataFrame(typed) if typed else rows.drop(rows.columns),
+        ids=pl.DataFrame([rows[column.key].cast(pl.String).alias(column.name) for column in chosen.ids]),
+        notes=tuple(dict.fromkeys(notes)),
+        categorical=frozenset(c.name for c in chosen.columns if c.categorical or c.levels is not None),
+        lines=rows[LINE],
+    )
+
+
+def lazy_table(raw: Raw) -> pl.LazyFrame:
+    """Type the wanted columns after one streaming pass over the text. Id columns come first."""
+    rows, schema, typist = raw.rows, raw.rows.collect_schema(), raw.typist
+    unnamed = [position for position, title in enumerate(raw.header) if not title]
+    if raw.format != "parquet":
+        rows = rows.filter(~is_blank(schema))
+    blanks = (cleaned(pl.col(str(position)).cast(pl.String), [""]).is_null().all() for position in unnamed)
+    found = rows.select(blanks).collect(engine="streaming").row(0) if unnamed else ()
+    empty = [position for position, blank in zip(unnamed, found, strict=True) if blank]
+    chosen = select_columns(raw.header, typist.options, empty)
+    text = {column.key for column in chosen.columns if _needs_typing(raw, column, schema[column.key])}
+    rows = rows.with_columns(pl.col(key).cast(pl.String) for key in text)
+    censuses = rows.select(map(typist.census, text)).collect(engine="streaming")
+    ids = {column.name: pl.col(column.key).cast(pl.String) for column in chosen.ids}
+    typed = {
+        column.name: typist.expression(column, Census(**censuses[column.key][0]), rows, [])
+        if column.key in text
+        else pl.col(column.key)
+        for column in chosen.columns
+    }
+    kinds = rows.select(value.alias(name) for name, value in typed.items()).collect_schema()
+    typed = {name: typist.numbers(value, kinds[name]) for name, value in typed.items()}
+    return rows.select(value.alias(name) for name, value in (ids | typed).items())
+
+
+def _is_empty(values: pl.Series) -> bool:
+    return bool((values.cast(pl.String).str.strip_chars(PADDING) == "").all())
+
+
+def _without_filler(rows: pl.DataFrame, notes: list[str], keep_total: bool) -> pl.DataFrame:
+    """Drop empty rows, and a last row of totals."""
+    cells = rows.get_columns()[:-1]
+    if all(column.null_count() or column.dtype == pl.String for column in cells):
+        rows = rows.filter(~is_blank(rows.schema))
+    if keep_total or rows.height < 3:
+        return rows
+    first = next(column for column in rows.get_columns() if column[-1] not in (None, ""))
+    if first.dtype == pl.String and first.tail(1).str.contains(_TOTAL)[0] and (first == first[-1]).sum() == 1:
+        notes.append(f"dropped the last row, {first[-1].strip()!r}")
+        return rows.head(-1)
+    return rows
+
+
+def _needs_typing(raw: Raw, column: Column, dtype: pl.DataType) -> bool:
+    """Parquet columns keep their declared types, unless the caller declares others."""
+    if column.categorical or column.levels is not None:
+        return True
+    if column.numeric:
+        return not (dtype.is_numeric() or dtype == pl.Boolean)
+    return dtype == pl.String and raw.format != "parquet"
+
+
+def _typed_series(raw: Raw, rows: pl.DataFrame, column: Column, notes: list[str]) -> pl.Series:
+    values, typist = rows[column.key], raw.typist
+    if _needs_typing(raw, column, values.dtype):
+        if column.key in raw.pointed:
+            typist = replace(typist, decimal=".", options=replace(typist.options, decimal=None))
+        values = _from_text(values.cast(pl.String), rows[LINE], column, typist, notes)
+    if values.dtype.is_decimal():
+        values = values.cast(pl.Float64)
+    if typist.options.na or (values.dtype.is_float() and values.is_nan().any()):
+        values = values.to_frame().select(typist.numbers(pl.first(), values.dtype)).to_series()
+    if (
+        raw.format != "parquet"
+        and values.dtype.is_float()
+        and _is_whole(values.head(8))
+        and _is_whole(values)
+    ):
+        values = values.cast(pl.Int64)  # so that labels written as 0.0 and 1.0 are still 0 and 1
+    return values.alias(column.name)
+
+
+def _is_whole(values: pl.Series) -> bool:
+    return bool(((values == values.floor()) & (values.abs() < 2**53)).all())
+
+
+def _from_text(
+    text: pl.Series, lines: pl.Series, column: Column, typist: Typist, notes: list[str]
+) -> pl.Series:
+    """Work on the distinct values, which for a factor are few."""
+    distinct = text.unique().drop_nulls()
+    census = Census(**distinct.to_frame().select(typist.census(column.key)).item())
+    expression = typist.expression(column, census, pl.LazyFrame([text, lines]), notes)
+    if 2 * len(distinct) > len(text) or distinct.is_empty():
+        return text.to_frame().select(expression).to_series()
+    typed = distinct.to_frame().select(expression).to_series()
+    if typed.equals(distinct, check_dtypes=True):
+        return text
+    return text.replace_strict(distinct, typed, default=None, return_dtype=typed.dtype)

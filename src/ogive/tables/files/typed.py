@@ -1,0 +1,112 @@
+"""Choosing each text column's type from all of its cells."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import polars as pl
+
+from ogive.errors import InputError
+from ogive.tables.files.cells import FLAGS, MISSING, NUMBER, TWO_READINGS, as_level, as_number, cleaned
+from ogive.tables.files.names import Column
+from ogive.tables.files.records import ReadOptions
+
+LINE = "line"  # the raw frame's column of line numbers
+
+
+@dataclass(frozen=True)
+class Census:
+    """What is true of all the values in a column."""
+
+    point: bool  # numbers with a decimal point
+    comma: bool  # numbers with a decimal comma
+    whole_point: bool
+    whole_comma: bool
+    unclear: str | None  # a value such as 1,234
+    mixed_flags: bool  # yes and no, in more than one case
+    damaged: bool  # holds bytes that were not text
+
+
+@dataclass(frozen=True)
+class Typist:
+    """Types the columns of one file. `decimal` is the mark that the file as a whole shows, if any."""
+
+    options: ReadOptions
+    decimal: str | None
+    separator: str
+    unit: str = "line"
+
+    @property
+    def missing(self) -> frozenset[str]:
+        return MISSING | {marker.strip() for marker in self.options.na}
+
+    def census(self, key: str) -> pl.Expr:
+        """One struct with the fields of `Census`, made of aggregates that stream."""
+        text = cleaned(pl.col(key), self.missing)
+        cases = [text.str.to_lowercase(), text.str.to_uppercase(), text.str.to_titlecase()]
+        one_case = pl.any_horizontal((text == case).all() for case in cases)
+        return pl.struct(
+            point=text.str.contains(NUMBER["."]).all(),
+            comma=text.str.contains(NUMBER[","]).all(),
+            whole_point=~text.str.contains(r"[.eEiI]|[0-9]{19}|^.{24}").any(),
+            whole_comma=~text.str.contains(r"[,eEiI]|[0-9]{19}|^.{24}").any(),
+            unclear=pl.when(text.str.contains(TWO_READINGS)).then(text).min(),
+            mixed_flags=cases[0].is_in(FLAGS).all() & ~one_case,
+            damaged=text.str.contains("\ufffd", literal=True).any(),
+        ).alias(key)
+
+    def expression(self, column: Column, census: Census, rows: pl.LazyFrame, notes: list[str]) -> pl.Expr:
+        """The typed column. `rows` is searched only to name a cell that must be refused."""
+        text = cleaned(pl.col(column.key), self.missing)
+
+        def refuse(fault: pl.Expr, advice: str) -> InputError:
+            line, cell = rows.filter(fault).select(LINE, text).head(1).collect(engine="streaming").row(0)
+            return InputError(f"Column {column.name!r} has {cell[:60]!r} on {self.unit} {line:,}, {advice}")
+
+        if census.damaged and self.options.encoding is None and self.unit == "line":
+            raise refuse(text.str.contains("\ufffd"), "which is not UTF-8. Give --encoding, such as cp1252.")
+        if column.levels is not None:
+            return as_level(pl.col(column.key), column.levels, self.missing)
+        decimal = None if column.categorical else self._decimal(census, text, refuse)
+        if decimal is not None:
+            if decimal == "," and not census.whole_comma:
+                notes.append("decimal comma")
+            elif census.unclear and decimal not in census.unclear:
+                notes.append(f"{'points' if decimal == ',' else 'commas'} separate thousands")
+            whole = census.whole_point if decimal == "." else census.whole_comma
+            return as_number(text, decimal, pl.Int64 if whole else pl.Float64)
+        if column.numeric or (
+            self.options.decimal and not column.categorical and (census.point or census.comma)
+        ):
+            raise refuse(
+                ~text.str.contains(NUMBER[self.options.decimal or self.decimal or "."]),
+                "where a number is needed. Correct it, give --na if it means missing, or check --decimal.",
+            )
+        if census.mixed_flags:
+            notes.append(f"ignored letter case in {column.name!r}")
+            return text.str.to_lowercase()
+        return text.str.normalize("NFC")
+
+    def _decimal(
+        self, census: Census, text: pl.Expr, refuse: Callable[[pl.Expr, str], InputError]
+    ) -> str | None:
+        """The mark under which every value is a number, or None if there is no such mark."""
+        marks = [mark for mark, fits in ((".", census.point), (",", census.comma)) if fits]
+        if self.options.decimal:
+            return self.options.decimal if self.options.decimal in marks else None
+        if len(marks) < 2 or census.unclear is None:
+            return marks[0] if marks else None
+        if self.decimal:
+            return self.decimal
+        if self.separator == "," or ("." in census.unclear and self.separator != ";"):
+            return "."
+        advice = "which may have decimals or thousands. Give --decimal . or --decimal ,"
+        raise refuse(text.str.contains(TWO_READINGS), advice)
+
+    def numbers(self, value: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+        """A typed column, with NaN and numeric codes such as `--na -999` made missing."""
+        codes = pl.Series(self.options.na, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
+        if len(codes) and dtype.is_numeric():
+            value = pl.when(~value.cast(pl.Float64).is_in(codes.to_list())).then(value)
+        return value.fill_nan(None) if dtype.is_float() else value
