@@ -7,6 +7,7 @@ from ogive.errors import ConvergenceError, InputError, OgiveError, SeparationErr
 
 if TYPE_CHECKING:
     from ogive.model.result import Fit
+    from ogive.tables.matrix import model_matrix
 
 __version__ = "0.1.0"
 
@@ -16,11 +17,13 @@ __all__ = [
     "InputError",
     "OgiveError",
     "SeparationError",
+    "model_matrix",
 ]
 
 # Each name is imported when first used, because NumPy, Numba and scikit-learn are slow to load.
 _HOMES = {
     "Fit": "model.result",
+    "model_matrix": "tables.matrix",
 }
 
 

@@ -1,0 +1,268 @@
+"""Columns of pandas, Polars and Arrow tables and of dictionaries, read into one NumPy form."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from ogive.arrays import Array, Indices, Mask
+from ogive.errors import InputError, listing, suggestion
+
+Level: TypeAlias = bool | int | float | str
+ValueKind: TypeAlias = Literal["number", "boolean", "text"]
+
+# Whole numbers closer together than this are coded by a look-up table, which is faster than a sort.
+_LOOKUP_SPAN = 1 << 16
+
+
+def level_text(level: Level) -> str:
+    """A level as R writes it. Levels are matched by this text, so 1, 1.0 and "1" are one level."""
+    if isinstance(level, bool):
+        return "TRUE" if level else "FALSE"
+    if isinstance(level, float) and level.is_integer() and abs(level) < 2**63:
+        return str(int(level))
+    return str(level)
+
+
+def as_level(value: object) -> Level:
+    """A Python number, Boolean or string; anything else, such as a date or an interval, by its text."""
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        value = value.item()
+    if isinstance(value, Decimal):
+        return float(value)
+    return value if isinstance(value, bool | int | float | str) else str(value)
+
+
+def kind_of(levels: Iterable[Level]) -> ValueKind:
+    types = {type(level) for level in levels}
+    if types == {bool}:
+        return "boolean"
+    return "number" if types and types <= {bool, int, float} else "text"
+
+
+@dataclass(frozen=True)
+class Column:
+    """Numbers or Booleans, or codes into `labels`. The value on a `missing` row means nothing.
+
+    `declared` says that the labels are in the order of a categorical type. `foreign` names a type, such as
+    a date, that is neither number nor text and whose labels are only its printed form.
+    """
+
+    values: Array
+    missing: Mask | None = None
+    labels: Sequence[Level] | None = None
+    declared: bool = False
+    foreign: str | None = None
+
+    @property
+    def kind(self) -> ValueKind:
+        if self.labels is not None:
+            return kind_of(self.labels)
+        return "boolean" if self.values.dtype == np.bool_ else "number"
+
+    def take(self, rows: Indices) -> Column:
+        """The column on some of its rows, none of which may be missing."""
+        return replace(self, values=self.values[rows], missing=None)
+
+    def decoded(self) -> Array:
+        """The values as they are in the table; text as a fixed-width array."""
+        if self.labels is None:
+            return self.values
+        return np.array(self.labels)[self.values] if self.labels else np.zeros(len(self.values))
+
+    def coded(self) -> tuple[Array, Sequence[Level]]:
+        """A code for each row, and the labels that they stand for. Some labels may be unused."""
+        values = self.values
+        if self.labels is not None:
+            return values, self.labels
+        if values.dtype == np.bool_:
+            return values.astype(np.int8), [False, True]
+        if values.dtype.kind == "i" and len(values):
+            low, high = int(values.min()), int(values.max())
+            if high - low < min(_LOOKUP_SPAN, len(values)):
+                return values.astype(np.intp, copy=False) - low, range(low, high + 1)
+        distinct = np.unique(values)
+        return np.searchsorted(distinct, values), distinct.tolist()
+
+
+def is_table(value: object) -> bool:
+    """Whether `value` holds named columns: a data frame, an Arrow table or a dictionary."""
+    return (
+        isinstance(value, Mapping)
+        or _is(value, "pandas", "DataFrame")
+        or _is(value, "polars", "LazyFrame")
+        or (hasattr(value, "__arrow_c_stream__") and hasattr(value, "columns"))
+    )
+
+
+class Table:
+    """Named columns, each read when first asked for, so that a column out of the model costs nothing."""
+
+    def __init__(self, source: Any) -> None:
+        if not is_table(source):
+            raise InputError(
+                "Columns are matched by name, so this needs a pandas, Polars or Arrow table or a "
+                f"dictionary of columns, not {type(source).__name__}."
+            )
+        if _is(source, "polars", "LazyFrame"):
+            source = source.collect()
+        if isinstance(source, Mapping):
+            source = {key: [value] if _is_scalar(value) else value for key, value in source.items()}
+            keys, self.n_rows = list(source), _common_length(source)
+        elif _is(source, "pyarrow", "Table") or _is(source, "pyarrow", "RecordBatch"):
+            keys, self.n_rows = source.column_names, source.num_rows
+        else:
+            if not (_is(source, "pandas", "DataFrame") or _is(source, "polars", "DataFrame")):
+                import polars as pl
+
+                source = pl.DataFrame(source)
+            keys, self.n_rows = list(source.columns), len(source)
+        self.names = [str(key) for key in keys]
+        self._source = source
+        self._keys = dict(zip(self.names, keys, strict=True))
+        self._counts = Counter(self.names)
+        self._read: dict[str, Column] = {}
+
+    def require(self, names: Iterable[str]) -> None:
+        absent = [name for name in names if name not in self._keys]
+        if absent:
+            raise InputError(f"The table has no column {listing(absent)}.{suggestion(absent[0], self.names)}")
+
+    def __getitem__(self, name: str) -> Column:
+        if name not in self._read:
+            self.require([name])
+            if self._counts[name] > 1:
+                raise InputError(f"The table has {self._counts[name]} columns named {name!r}. Rename them.")
+            try:
+                self._read[name] = _read(self._source[self._keys[name]])
+            except (TypeError, OverflowError) as error:
+                raise InputError(f"Column {name!r} cannot be used: {error}.") from None
+        return self._read[name]
+
+
+def _is(value: object, module: str, name: str) -> bool:
+    """`isinstance` without the import: a library that is not loaded has made no object."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _is_scalar(value: object) -> bool:
+    return isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
+
+
+def _common_length(columns: Mapping[Any, Any]) -> int:
+    by_length = {len(column): name for name, column in columns.items()}
+    if len(by_length) > 1:
+        sizes = ", ".join(f"{name!r} has {length:,}" for length, name in by_length.items())
+        raise InputError(f"The columns differ in their number of rows: {sizes}.")
+    return next(iter(by_length), 0)
+
+
+def _read(native: Any) -> Column:
+    if _is(native, "polars", "Series"):
+        return _from_polars(native)
+    if _is(native, "pandas", "Series"):
+        return _from_pandas(native)
+    if _is(native, "pandas", "Categorical"):
+        return _from_pandas(sys.modules["pandas"].Series(native))
+    if _is(native, "pyarrow", "ChunkedArray"):
+        return _from_arrow(native.combine_chunks())
+    if _is(native, "pyarrow", "Array"):
+        return _from_arrow(native)
+    if not isinstance(native, np.ndarray) or native.dtype.kind in "OT":
+        index: dict[object, int] = {}
+        codes = [-1 if _is_missing(value) else index.setdefault(value, len(index)) for value in native]
+        return _from_codes(np.array(codes, dtype=np.intp), list(index))
+    if native.ndim != 1:
+        raise TypeError(f"it has {native.ndim} dimensions")
+    if native.dtype.kind in "biuf":
+        return _from_numbers(np.asarray(native), np.ma.getmask(native))
+    distinct, inverse = np.unique(native, return_inverse=True)
+    return _from_codes(inverse, list(distinct))
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or _is(value, "pandas.api.typing", "NAType") or bool(value != value)
+
+
+def _from_numbers(values: Array, missing: Any = None) -> Column:
+    if values.dtype.kind == "f":
+        missing = np.isnan(values) if missing is None else missing | np.isnan(values)
+    return Column(values, missing if missing is not None and missing.any() else None)
+
+
+def _from_codes(codes: Array, distinct: list[Any], *, declared: bool = False) -> Column:
+    """A column from its distinct values and each row's position among them, or -1."""
+    missing = codes < 0 if len(codes) and codes.min() < 0 else None
+    if missing is not None:
+        codes = np.maximum(codes, 0)
+    types = {type(value) for value in distinct}
+    if types <= {str}:
+        return Column(codes, missing, distinct, declared)
+    labels = [as_level(value) for value in distinct]
+    texts = [label for label in labels if isinstance(label, str)]
+    if not texts and not declared:
+        values = np.array(labels)
+        return _from_numbers((values.astype(float) if values.dtype == object else values)[codes], missing)
+    if texts and len(texts) < len(labels):
+        raise TypeError(f"it mixes numbers with text such as {texts[0]!r}; give it one type")
+    foreign = next((kind.__name__ for kind in types if not declared and not issubclass(kind, str)), None)
+    return Column(codes, missing, labels, declared, foreign)
+
+
+def _from_pandas(series: Any) -> Column:
+    dtype = series.dtype
+    if dtype == "category":
+        return _from_codes(series.array.codes, dtype.categories.tolist(), declared=True)
+    if dtype.kind not in "biuf":
+        codes, distinct = series.factorize()
+        return _from_codes(codes, distinct.tolist())
+    if not hasattr(dtype, "numpy_dtype"):
+        return _from_numbers(series.to_numpy())
+    return _from_numbers(series.to_numpy(dtype.numpy_dtype, na_value=0), series.isna().to_numpy())
+
+
+def _from_polars(series: Any) -> Column:
+    import polars as pl
+
+    dtype = series.dtype
+    if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
+        raise TypeError(f"its type is {dtype}")
+    if dtype.is_decimal() or dtype in (pl.Int128, pl.UInt128):
+        series = series.cast(pl.Float64)
+    if dtype.is_numeric() or dtype == pl.Boolean:
+        if not series.null_count():
+            return _from_numbers(series.to_numpy())
+        return _from_numbers(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
+    if dtype != pl.Enum:
+        text = series.dt.to_string() if dtype.is_temporal() else series.cast(pl.String)
+        series = text.cast(pl.Enum(text.unique().drop_nulls()))
+    codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+    column = _from_codes(codes, series.dtype.categories.to_list(), declared=dtype == pl.Enum)
+    return replace(column, foreign=str(dtype.base_type())) if dtype.is_temporal() else column
+
+
+def _from_arrow(array: Any) -> Column:
+    from pyarrow import types
+
+    if types.is_nested(array.type):
+        raise TypeError(f"its type is {array.type}")
+    if types.is_floating(array.type):
+        return _from_numbers(array.to_numpy(zero_copy_only=False))
+    if types.is_integer(array.type) or types.is_boolean(array.type):
+        filled = array.fill_null(False if types.is_boolean(array.type) else 0) if array.null_count else array
+        missing = array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
+        return _from_numbers(filled.to_numpy(zero_copy_only=False), missing)
+    declared = types.is_dictionary(array.type)
+    if declared and array.dictionary.null_count:
+        return _from_arrow(array.dictionary_decode())
+    if types.is_null(array.type):
+        return _from_codes(np.full(len(array), -1), [])
+    coded = array if declared else array.dictionary_encode()
+    codes = coded.indices.cast("int32").fill_null(-1).to_numpy()
+    return _from_codes(codes, coded.dictionary.to_pylist(), declared=declared)

@@ -1,0 +1,174 @@
+"""Arithmetic on columns, as data: what a model file stores, NumPy evaluates and the exports translate."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+from msgspec import Struct
+
+from ogive.arrays import Floats, Indices, Mask
+from ogive.errors import InputError
+from ogive.tables.columns import Column, Level, level_text
+
+
+class Record(Struct, frozen=True, forbid_unknown_fields=True):
+    """Pure data with a checked JSON form."""
+
+
+class Input(Record, frozen=True, tag="column"):
+    name: str
+
+
+class Constant(Record, frozen=True, tag="constant"):
+    value: float
+
+
+class Call(Record, frozen=True, tag="call"):
+    """One of `UNARY` on one argument, or one of `BINARY` folded from the left over two or more."""
+
+    function: str
+    args: tuple[Expression, ...]
+
+    def __post_init__(self) -> None:
+        if not self.args or self.function not in (UNARY if len(self.args) == 1 else BINARY):
+            raise InputError(f"There is no function {self.function!r} of {len(self.args)} arguments")
+
+
+class Among(Record, frozen=True, tag="among"):
+    """1 where a column holds one of `levels`, else 0."""
+
+    name: str
+    levels: tuple[Level, ...]
+
+
+class Piecewise(Record, frozen=True, tag="piecewise"):
+    """On piece i, the sum over d of `coefs[i][d] * (arg - origins[i]) ** d`.
+
+    The first piece lies below `breaks[0]`, and each break starts the next.
+    """
+
+    arg: Expression
+    breaks: tuple[float, ...]
+    origins: tuple[float, ...]
+    coefs: tuple[tuple[float, ...], ...]
+
+    def __post_init__(self) -> None:
+        sizes = {len(piece) for piece in self.coefs}
+        ordered = all(low < high for low, high in pairwise(self.breaks))
+        matched = len(self.origins) == len(self.coefs) == len(self.breaks) + 1
+        if not (ordered and matched and len(sizes) == 1 and 0 not in sizes):
+            raise InputError("The pieces of a spline do not fit together")
+
+
+Expression: TypeAlias = Input | Constant | Call | Among | Piecewise
+
+
+def _test(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """A comparison as 0 or 1, which hands on NaN so that a failed transform is still noticed."""
+    return lambda a, b: np.where(np.isnan(a) | np.isnan(b), np.nan, compare(a, b))
+
+
+UNARY: dict[str, Callable[[Any], Any]] = {
+    "negative": np.negative,
+    "log": np.log,
+    "log1p": np.log1p,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "abs": np.abs,
+    "floor": np.floor,
+    "ceiling": np.ceil,
+    "sin": np.sin,
+    "cos": np.cos,
+}
+COMPARISONS = {
+    "==": np.equal,
+    "!=": np.not_equal,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+}
+BINARY: dict[str, Callable[[Any, Any], Any]] = {
+    "+": np.add,
+    "*": np.multiply,
+    "/": np.divide,
+    "^": np.power,
+    "pmin": np.minimum,
+    "pmax": np.maximum,
+    **{symbol: _test(compare) for symbol, compare in COMPARISONS.items()},
+}
+
+
+def inputs_of(expression: Expression) -> Iterator[str]:
+    match expression:
+        case Input(name) | Among(name):
+            yield name
+        case Piecewise(arg):
+            yield from inputs_of(arg)
+        case Call(_, args):
+            for arg in args:
+                yield from inputs_of(arg)
+
+
+class Rows:
+    """The rows to encode. `positions` are their places in the user's table; `blank` ones hold no value."""
+
+    def __init__(self, columns: Mapping[str, Column], positions: Indices, blank: Mask | None = None) -> None:
+        self.columns, self.positions, self.blank = columns, positions, blank
+        self._numbers: dict[str, Floats] = {}
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def finite(self, expression: Expression, label: str) -> Floats:
+        """The expression on each row, as a contiguous vector. It must be finite; blank rows get 0."""
+        with np.errstate(all="ignore"):
+            values = self._evaluate(expression)
+        values = np.ascontiguousarray(values) if np.ndim(values) else np.full(len(self), values)
+        return self.checked(values if self.blank is None else np.where(self.blank, 0.0, values), label)
+
+    def checked(self, values: Floats, label: str) -> Floats:
+        if not np.isfinite(values).all():
+            bad = np.flatnonzero(~np.isfinite(values))
+            others = f", and not finite in {len(bad) - 1:,} more" if len(bad) > 1 else ""
+            raise InputError(
+                f"{label} is {values[bad[0]]} in row {self.positions[bad[0]]:,} (counting from 0){others}. "
+                "Correct or remove those rows, or change the term."
+            )
+        return values
+
+    def _evaluate(self, expression: Expression) -> Any:
+        match expression:
+            case Constant(value):
+                return np.float64(value)
+            case Input(name):
+                if name not in self._numbers:
+                    self._numbers[name] = _numbers(self.columns[name], name)
+                return self._numbers[name]
+            case Call(function, (arg,)):
+                return UNARY[function](self._evaluate(arg))
+            case Call(function, args):
+                return reduce(BINARY[function], map(self._evaluate, args))
+            case Among(name, levels):
+                codes, labels = self.columns[name].coded()
+                wanted = set(map(level_text, levels))
+                return np.array([*(level_text(label) in wanted for label in labels), 0.0])[codes]
+            case Piecewise(arg, breaks, origins, coefs):
+                x = self._evaluate(arg)
+                piece = np.searchsorted(breaks, x, side="right")
+                shifted = x - np.array(origins)[piece]
+                return reduce(lambda total, row: total * shifted + row[piece], np.array(coefs).T[::-1], 0.0)
+
+
+def _numbers(column: Column, name: str) -> Floats:
+    if column.labels and column.kind == "text":
+        holds = f"values of type {column.foreign}" if column.foreign else "text"
+        raise InputError(
+            f"Column {name!r} must hold numbers, but it holds {holds} such as {column.labels[0]!r}. "
+            "Convert it to numbers."
+        )
+    return np.ascontiguousarray(column.decoded(), dtype=np.float64)

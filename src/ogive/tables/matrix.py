@@ -1,0 +1,283 @@
+"""From a table, with or without a formula, to the data of a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from ogive.arrays import Array, Floats, Indices, Mask
+from ogive.design.blocks import Blocks
+from ogive.errors import InputError, listing
+from ogive.tables.columns import Column, Level, Table
+from ogive.tables.encoding import (
+    Encoding,
+    Outcome,
+    Part,
+    Values,
+    check_policy,
+    describe_missing,
+    incomplete_rows,
+    missing_counts,
+)
+from ogive.tables.expressions import Input, Rows, inputs_of
+from ogive.tables.features import (
+    Factor,
+    Feature,
+    GivenLevels,
+    Numeric,
+    count_rows,
+    learn_factor,
+    learn_feature,
+)
+from ogive.tables.formula import Formula, read_formula, reduced_factors
+from ogive.tables.syntax import Node
+from ogive.tables.transforms import FACTOR_FUNCTIONS, Transforms, arguments, is_logical, unwrapped
+
+Missing: TypeAlias = Literal["drop", "raise"]
+
+_LIST_EVERY_LEVEL = "List every level in levels= when the encoding is learnt."
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ModelMatrix:
+    """The complete rows of a table, encoded. `X` has no intercept column; `numpy.asarray(X)` writes it out.
+
+    `y` holds labels, or successes out of `trials`. `classes` is the labels' order where one was declared.
+    `rows` gives the positions of the rows kept, and `dropped` counts those missing a value, by column.
+    `extra` holds the kept rows of the columns named in `also`.
+    """
+
+    X: Blocks
+    y: Array | None
+    classes: Array | None
+    trials: Floats | None
+    offset: Floats | None
+    rows: Indices
+    dropped: dict[str, int]
+    encoding: Encoding
+    extra: dict[str, Array]
+    _values: Sequence[Values]
+
+    @property
+    def response(self) -> str | None:
+        return self.encoding.response
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.encoding.names)
+
+    def with_all_levels(self) -> ModelMatrix:
+        """The same data with a column for every level, as a penalised fit uses."""
+        encoding = self.encoding.with_all_levels()
+        if encoding.layout == self.encoding.layout:
+            return self
+        return replace(self, X=encoding.blocks(self._values, Rows({}, self.rows)), encoding=encoding)
+
+    def __repr__(self) -> str:
+        title = f" for {self.encoding.formula}" if self.encoding.formula else ""
+        lines = [f"Model matrix{title}: {count_rows(len(self.rows))}, {self.X.shape[1]:,} columns"]
+        if self.names:
+            lines.append(f"Columns: {listing(self.names)}")
+        if references := self.encoding.references:
+            lines.append(f"Reference levels: {listing(f'{k} = {v}' for k, v in references.items())}")
+        if self.dropped:
+            lines.append(f"Dropped for missing values: {describe_missing(self.dropped)}")
+        return "\n".join(lines)
+
+
+def model_matrix(
+    formula: str,
+    table: Any,
+    *,
+    levels: Mapping[Any, Iterable[Any]] | None = None,
+    missing: Missing = "drop",
+    drop_reference: bool = True,
+    also: Iterable[str] = (),
+    keep_unused: bool = False,
+) -> ModelMatrix:
+    """Encode a pandas, Polars or Arrow table by one of R's formulas. The text is never executed.
+
+    `levels` maps a column to its levels in order, the first being the reference; it makes a numeric
+    column a factor. Levels absent from the rows kept are dropped unless `keep_unused`. Rows missing a value
+    that the model uses are dropped, or raise if `missing` is "raise". Columns named in `also`, such as
+    weights, are left out of `.` and returned in `extra`.
+
+    >>> model_matrix("y ~ x + g", {"y": [0, 1, 1], "x": [2.0, 3.0, 5.0], "g": ["a", "b", "a"]}).names
+    ['x', 'gb']
+    """
+    source, also = Table(table), _names(also)
+    given = _given_levels(levels, source)
+    parsed = read_formula(formula, source, also)
+    needed = [*(parsed.response.names() if parsed.response else ()), *parsed.variables(), *also]
+    rows, dropped = _complete_rows(source, needed, missing)
+    _require_rows(rows, dropped)
+    # Where the formula says factor(x), the levels belong there and a bare x stays a number.
+    wrapped = {
+        name for node in parsed.features.values() if node.calls(*FACTOR_FUNCTIONS) for name in node.names()
+    }
+    bare = {name: order for name, order in given.items() if name not in wrapped or _is_coded(source[name])}
+    features = [
+        learn_feature(label, node, rows, bare if node.kind == "name" else given, keep_unused)
+        for label, node in parsed.features.items()
+    ]
+    outcome = _learn_outcome(parsed.response, rows, given, keep_unused) if parsed.response else None
+    encoding = _encoding(parsed, features, rows, formula, outcome)
+    return _build(encoding if drop_reference else encoding.with_all_levels(), rows, dropped, also)
+
+
+def table_matrix(
+    table: Any,
+    *,
+    levels: Mapping[Any, Iterable[Any]] | None = None,
+    missing: Missing = "drop",
+    drop_reference: bool = True,
+    present: Mask | None = None,
+    intercept: bool = True,
+    keep_unused: bool = False,
+) -> ModelMatrix:
+    """Every column as a main effect, under its own name. A Boolean column is the number 0 or 1.
+
+    `present` marks the rows that the caller can use; the others are dropped whatever `missing` says.
+    """
+    source = Table(table)
+    given = _given_levels(levels, source)
+    rows, dropped = _complete_rows(source, source.names, missing, present)
+    _require_rows(rows, dropped)
+    nodes = {name: Node("name", name) for name in source.names}
+    parsed = Formula(None, nodes, [(position,) for position in range(len(nodes))], intercept=intercept)
+    features = [
+        learn_feature(name, node, rows, given, keep_unused)
+        if name in given or source[name].labels is not None
+        else Numeric(name, (Input(name),))
+        for name, node in nodes.items()
+    ]
+    encoding = _encoding(parsed, features, rows, None, None)
+    return _build(encoding if drop_reference else encoding.with_all_levels(), rows, dropped, [])
+
+
+def apply_encoding(
+    encoding: Encoding, table: Any, *, missing: Missing = "drop", also: Iterable[str] = ()
+) -> ModelMatrix:
+    """More training rows under an encoding learnt elsewhere. There may be none left; a new level raises."""
+    also = _names(also)
+    sources = encoding.outcome.sources if encoding.outcome else ()
+    needed = [*(name for source in sources for name in inputs_of(source)), *encoding.inputs, *also]
+    rows, dropped = _complete_rows(Table(table), needed, missing)
+    return _build(encoding, rows, dropped, also)
+
+
+def _names(also: Iterable[str]) -> list[str]:
+    return [also] if isinstance(also, str) else [str(name) for name in also]
+
+
+def _is_coded(column: Column) -> bool:
+    return column.labels is not None or column.kind == "boolean"
+
+
+def _given_levels(levels: Mapping[Any, Iterable[Any]] | None, table: Table) -> dict[str, list[Level]]:
+    if levels is None:
+        return {}
+    if not isinstance(levels, Mapping) or any(
+        isinstance(order, str | set) or not isinstance(order, Iterable) for order in levels.values()
+    ):
+        raise InputError("levels maps a column to a list of its levels, as in {'race': ['white', 'black']}.")
+    given = {str(name): list(order) for name, order in levels.items()}
+    table.require(given)
+    return given
+
+
+def _complete_rows(
+    table: Table, names: Sequence[str], missing: Missing, present: Mask | None = None
+) -> tuple[Rows, dict[str, int]]:
+    check_policy("missing", missing, ("drop", "raise"))
+    table.require(dict.fromkeys(names))
+    columns = {name: table[name] for name in names}
+    lost = incomplete_rows(columns, "missing='drop'" if missing == "raise" else None)
+    if present is not None:
+        if len(present) != table.n_rows:
+            raise InputError(f"The table has {count_rows(table.n_rows)}, but y has {len(present):,}.")
+        lost = ~present if lost is None else lost | ~present
+    if lost is None or not lost.any():
+        return Rows(columns, np.arange(table.n_rows)), {}
+    kept = np.flatnonzero(~lost)
+    return Rows({name: column.take(kept) for name, column in columns.items()}, kept), missing_counts(columns)
+
+
+def _require_rows(rows: Rows, dropped: Mapping[str, int]) -> None:
+    if not len(rows):
+        cause = f": values are missing in {describe_missing(dropped)}" if dropped else ""
+        raise InputError(f"The table has no complete rows{cause}.")
+
+
+def _encoding(
+    formula: Formula, features: Sequence[Feature], rows: Rows, text: str | None, outcome: Outcome | None
+) -> Encoding:
+    coding = reduced_factors(formula, [isinstance(feature, Factor) for feature in features])
+    transforms = Transforms(rows)
+    return Encoding(
+        inputs={name: rows.columns[name].kind for name in formula.variables()},
+        features=tuple(features),
+        layout=tuple(tuple(map(Part, *pair)) for pair in zip(formula.terms, coding, strict=True)),
+        offsets=tuple(transforms.expression(arguments(node, "x")["x"]) for node in formula.offsets),
+        intercept=formula.intercept,
+        formula=text,
+        outcome=outcome,
+    )
+
+
+def _learn_outcome(node: Node, rows: Rows, levels: GivenLevels, keep_unused: bool) -> Outcome:
+    label, node = str(node.value if node.kind == "name" else node), unwrapped(node)
+    if node.calls("cbind"):
+        if len(node.args) != 2:
+            raise InputError(f"{label} must have two columns: cbind(successes, failures).")
+        return Outcome(label, tuple(map(Transforms(rows).expression, node.args)))
+    declared = node.kind == "name" and (node.value in levels or rows.columns[str(node.value)].declared)
+    if declared or node.calls(*FACTOR_FUNCTIONS):
+        factor = learn_factor(label, node, rows, levels, keep_unused)
+        name = factor.source.name if isinstance(factor.source, Input) else label
+        return Outcome(name, (factor.source,), factor.levels, factor.kind == "boolean")
+    return Outcome(label, (Transforms(rows).expression(node),), logical=is_logical(node))
+
+
+def _response(outcome: Outcome, rows: Rows) -> tuple[Array, Floats | None]:
+    """y, and the trials if it counts successes."""
+    source = outcome.sources[0]
+    if len(outcome.sources) == 2:
+        successes, failures = (rows.finite(source, outcome.label) for source in outcome.sources)
+        if (negative := np.minimum(successes, failures) < 0).any():
+            row = rows.positions[negative.argmax()]
+            raise InputError(f"{outcome.label} has a negative count in row {row:,} (counting from 0).")
+        return successes, successes + failures
+    if outcome.classes is not None:
+        codes = Factor(outcome.label, source, outcome.classes).codes(rows, _LIST_EVERY_LEVEL)
+        return np.array(outcome.classes)[codes], None
+    if isinstance(source, Input):
+        return _as_in_table(rows, source.name), None
+    values = rows.finite(source, outcome.label)
+    return values.astype(bool) if outcome.logical else values, None
+
+
+def _as_in_table(rows: Rows, name: str) -> Array:
+    values = rows.columns[name].decoded()
+    return rows.checked(values, name) if values.dtype.kind == "f" else values
+
+
+def _build(encoding: Encoding, rows: Rows, dropped: dict[str, int], also: Sequence[str]) -> ModelMatrix:
+    outcome = encoding.outcome
+    y, trials = _response(outcome, rows) if outcome else (None, None)
+    values = encoding.values(rows, _LIST_EVERY_LEVEL)
+    return ModelMatrix(
+        X=encoding.blocks(values, rows),
+        y=y,
+        classes=np.array(outcome.classes) if outcome and outcome.classes else None,
+        trials=trials,
+        offset=encoding.offset(rows),
+        rows=rows.positions,
+        dropped=dropped,
+        encoding=encoding,
+        extra={name: _as_in_table(rows, name) for name in also},
+        _values=values,
+    )
