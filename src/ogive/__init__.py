@@ -7,6 +7,7 @@ from ogive.errors import ConvergenceError, InputError, OgiveError, SeparationErr
 
 if TYPE_CHECKING:
     from ogive.model.result import Fit
+    from ogive.model.storage import load
     from ogive.tables.matrix import model_matrix
 
 __version__ = "0.1.0"
@@ -17,12 +18,14 @@ __all__ = [
     "InputError",
     "OgiveError",
     "SeparationError",
+    "load",
     "model_matrix",
 ]
 
 # Each name is imported when first used, because NumPy, Numba and scikit-learn are slow to load.
 _HOMES = {
     "Fit": "model.result",
+    "load": "model.storage",
     "model_matrix": "tables.matrix",
 }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -37,6 +38,21 @@ def as_level(value: object) -> Level:
     if isinstance(value, Decimal):
         return float(value)
     return value if isinstance(value, bool | int | float | str) else str(value)
+
+
+def as_kind(level: Level, kind: ValueKind) -> Level:
+    """A level in the type of its column, where it has such a form: "2" is 2 among numbers."""
+    if kind == "text":
+        return level_text(level)
+    if kind == "boolean":
+        return {"false": False, "0": False, "true": True, "1": True}.get(level_text(level).lower(), level)
+    try:
+        number = float(level)
+    except ValueError:
+        return level
+    if not isinstance(level, str) or not math.isfinite(number):
+        return level
+    return int(level) if level.removeprefix("-").isdecimal() and len(level) < 22 else number
 
 
 def kind_of(levels: Iterable[Level]) -> ValueKind:

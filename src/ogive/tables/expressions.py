@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from ogive.arrays import Floats, Indices, Mask
 from ogive.errors import InputError
-from ogive.tables.columns import Column, Level, level_text
+from ogive.tables.columns import Column, Level, ValueKind, as_kind, level_text
 
 
 class Record(Struct, frozen=True, forbid_unknown_fields=True):
@@ -43,6 +43,11 @@ class Among(Record, frozen=True, tag="among"):
 
     name: str
     levels: tuple[Level, ...]
+
+    def levels_as(self, kind: ValueKind) -> list[Level]:
+        """The distinct levels that a column of this kind could hold, in its type."""
+        levels = dict.fromkeys(as_kind(level, kind) for level in self.levels)
+        return [level for level in levels if isinstance(level, str) == (kind == "text")]
 
 
 class Piecewise(Record, frozen=True, tag="piecewise"):
@@ -153,9 +158,9 @@ class Rows:
                 return UNARY[function](self._evaluate(arg))
             case Call(function, args):
                 return reduce(BINARY[function], map(self._evaluate, args))
-            case Among(name, levels):
+            case Among(name):
                 codes, labels = self.columns[name].coded()
-                wanted = set(map(level_text, levels))
+                wanted = set(map(level_text, expression.levels_as(self.columns[name].kind)))
                 return np.array([*(level_text(label) in wanted for label in labels), 0.0])[codes]
             case Piecewise(arg, breaks, origins, coefs):
                 x = self._evaluate(arg)

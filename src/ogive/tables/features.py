@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TypeAlias
@@ -11,7 +10,7 @@ import numpy as np
 
 from ogive.arrays import Array, Floats
 from ogive.errors import InputError, listing, suggestion
-from ogive.tables.columns import Column, Level, ValueKind, as_level, kind_of, level_text
+from ogive.tables.columns import Column, Level, ValueKind, as_kind, as_level, kind_of, level_text
 from ogive.tables.expressions import Expression, Input, Record, Rows, inputs_of
 from ogive.tables.syntax import Node
 from ogive.tables.transforms import FACTOR_FUNCTIONS, Transforms, arguments, constants, is_logical, unwrapped
@@ -74,7 +73,7 @@ class Factor(Record, frozen=True, tag="factor", dict=True):
         """Each row's position in `levels`, or -1. With `unseen_advice`, any other value raises."""
         codes, labels = _column(self.source, self.label, rows).coded()
         if self.kind == "boolean":
-            labels = [_as_kind(label, "boolean") for label in labels]
+            labels = [as_kind(label, "boolean") for label in labels]
         lookup = np.array([*(self.positions.get(level_text(label), -1) for label in labels), -1], np.int32)
         found: Array = lookup[codes]
         if rows.blank is not None:
@@ -155,7 +154,7 @@ def _levels(label: str, column: Column, order: list[Level] | None, keep_unused: 
         if column.declared:
             return list(labels) if keep_unused else used
         return [False, True] if kind == "boolean" else sorted(used)
-    order = [_as_kind(as_level(level), kind) for level in order]
+    order = [as_kind(as_level(level), kind) for level in order]
     listed = {level_text(level): level for level in order}
     if len(listed) < len(order):
         raise InputError(f"The levels given for {label} hold a repeat. List each level once.")
@@ -165,24 +164,9 @@ def _levels(label: str, column: Column, order: list[Level] | None, keep_unused: 
     return [in_data.get(text, level) for text, level in listed.items() if keep_unused or text in in_data]
 
 
-def _as_kind(level: Level, kind: ValueKind) -> Level:
-    """A level in the type of its column, where it has such a form: "2" is 2 among numbers."""
-    if kind == "text":
-        return level_text(level)
-    if kind == "boolean":
-        return {"false": False, "0": False, "true": True, "1": True}.get(level_text(level).lower(), level)
-    try:
-        number = float(level)
-    except ValueError:
-        return level
-    if not isinstance(level, str) or not math.isfinite(number):
-        return level
-    return int(level) if level.removeprefix("-").isdecimal() and len(level) < 22 else number
-
-
 def _with_reference(label: str, levels: list[Level], reference: Node, kind: ValueKind) -> list[Level]:
     texts = [level_text(level) for level in levels]
-    wanted = [level_text(_as_kind(level, kind)) for level in constants(reference)]
+    wanted = [level_text(as_kind(level, kind)) for level in constants(reference)]
     if len(wanted) != 1 or wanted[0] not in texts:
         advice = suggestion("".join(wanted), texts)
         raise InputError(f"The reference {reference} is not a level of {label} in the rows fitted.{advice}")

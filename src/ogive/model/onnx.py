@@ -1,0 +1,233 @@
+"""A fit as an ONNX graph in double precision."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ogive import __version__
+from ogive.errors import InputError, OgiveError
+from ogive.model.result import Fit, Kind
+from ogive.model.scorecard import Scorecard, scorecard
+from ogive.tables.columns import Level, as_level
+from ogive.tables.encoding import Term
+from ogive.tables.expressions import Among, Call, Constant, Expression, Input, Piecewise
+from ogive.tables.features import Factor
+
+if TYPE_CHECKING:
+    from onnx import ModelProto, NodeProto, TensorProto
+
+# The oldest versions with a LabelEncoder for doubles, so that the widest range of runtimes can load it.
+_OPSET, _ML_OPSET, _IR_VERSION = 20, 4, 9
+_OUTPUT = "probabilities"
+_DTYPES = {"number": np.float64, "boolean": np.bool_, "text": object}
+_OPERATORS = {
+    "negative": "Neg",
+    "log": "Log",
+    "exp": "Exp",
+    "sqrt": "Sqrt",
+    "abs": "Abs",
+    "floor": "Floor",
+    "ceiling": "Ceil",
+    "sin": "Sin",
+    "cos": "Cos",
+    "+": "Add",
+    "*": "Mul",
+    "/": "Div",
+    "^": "Pow",
+    "pmin": "Min",
+    "pmax": "Max",
+}
+_COMPARISONS = {"==": "Equal", "<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual"}
+
+
+def to_onnx(fit: Fit, *, offset: str | list[str] | None = None) -> ModelProto:
+    """A graph whose output `probabilities`, of shape (n, K), is that of `predict_proba`.
+
+    A model of arrays takes `X`, (n, p) doubles. A model of a table takes one vector for each column, by its
+    name. `offset` names the input for an offset given to the fit as an argument. A missing number or an
+    unseen level gives NaN.
+    """
+    try:
+        from onnx import helper
+    except ImportError:
+        raise OgiveError("Exporting to ONNX needs the onnx package: pip install 'ogive[onnx]'.") from None
+
+    def tensor(name: str, dtype: Any, *shape: int) -> Any:
+        return helper.make_tensor_value_info(
+            name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), ["n", *shape]
+        )
+
+    card = scorecard(fit, offset)
+    kinds = {name: card.encoding.inputs[name] for name in (fit.encoding.inputs if fit.encoding else ())}
+    kinds |= {name: card.encoding.inputs[name] for name in card.class_offsets}
+    if reserved := kinds.keys() & {_OUTPUT, "", *(() if fit.encoding else ("X",))}:
+        raise InputError(f"An ONNX input cannot be named {reserved.pop()!r}. Rename that column.")
+    inputs = [] if fit.encoding else [tensor("X", np.float64, card.coef.shape[1])]
+    inputs += [tensor(name, _DTYPES[kind]) for name, kind in kinds.items()]
+    if not inputs:
+        raise InputError("A model with no predictors has no input from which ONNX could count the rows.")
+    graph = _Graph(card)
+    graph.link(fit.kind, graph.scores(from_matrix=fit.encoding is None))
+    outputs = [tensor(_OUTPUT, np.float64, len(fit.classes))]
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "ogive", inputs, outputs, graph.constants),
+        opset_imports=[helper.make_opsetid("", _OPSET), helper.make_opsetid("ai.onnx.ml", _ML_OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="ogive",
+        producer_version=__version__,
+    )
+    helper.set_model_props(model, {"classes": json.dumps([as_level(label) for label in fit.classes])})
+    return model
+
+
+class _Graph:
+    """Adds nodes and returns their outputs' names. A value is (n, 1), or (n, S) once it has coefficients."""
+
+    def __init__(self, card: Scorecard) -> None:
+        self.card = card
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self.known: dict[Expression, str] = {}
+        # Inner names must differ from every column's.
+        self.prefix = "_"
+        while any(name.startswith(self.prefix) for name in card.encoding.inputs):
+            self.prefix += "_"
+
+    def node(self, operator: str, *inputs: str, output: str = "", **attributes: Any) -> str:
+        from onnx import helper
+
+        output = output or f"{self.prefix}{operator}{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
+        return output
+
+    def constant(self, value: Any, dtype: Any = np.float64) -> str:
+        from onnx import numpy_helper
+
+        name = f"{self.prefix}constant{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(value, dtype=dtype), name))
+        return name
+
+    def cast(self, value: str, dtype: Any = np.float64) -> str:
+        from onnx import helper
+
+        return self.node("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def fold(self, operator: str, values: Sequence[str]) -> str:
+        return reduce(lambda a, b: self.node(operator, a, b), values)
+
+    def spoil(self, value: str, *witnesses: str) -> str:
+        """`value`, or NaN where a witness is not finite. Comparisons and look-ups would hide that."""
+        return self.fold("Add", [value, *(self.node("Sub", witness, witness) for witness in witnesses)])
+
+    def scores(self, from_matrix: bool) -> str:
+        card = self.card
+        if from_matrix:
+            parts = [self.node("MatMul", "X", self.constant(card.coef.T))]
+        else:
+            parts = [self.term(term) for term in card.encoding.terms]
+        parts += map(self.expression, card.encoding.offsets)
+        if card.class_offsets:
+            parts.append(
+                self.node("Concat", *(self.expression(Input(n)) for n in card.class_offsets), axis=1)
+            )
+        return self.fold("Add", [self.constant(card.intercept[None]), *parts])
+
+    def link(self, kind: Kind, scores: str) -> None:
+        witness = self.node("ReduceSum", scores, self.constant([1], np.int64))
+        if kind == "binary":
+            scores = self.node("Mul", scores, self.constant([0, 1]))
+        elif kind == "one-vs-rest":
+            # Normalised sigmoids are the softmax of their logarithms, which cannot all underflow.
+            tail = self.call("log1p", self.node("Exp", self.node("Neg", self.node("Abs", scores))))
+            scores = self.node("Sub", self.node("Min", scores, self.constant(0)), tail)
+        self.node("Identity", self.spoil(self.node("Softmax", scores, axis=1), witness), output=_OUTPUT)
+
+    def term(self, term: Term) -> str:
+        """Look up each row's coefficients by its levels, then weigh them by its numeric columns."""
+        is_factor = [isinstance(feature, Factor) for feature in term.features]
+        factor_axes = np.flatnonzero(is_factor).tolist()
+        coef = np.moveaxis(term.spread(self.card.coef), factor_axes, range(len(factor_axes)))
+        # One more level, of NaN, stands for all that are unseen.
+        padding = [(0, int(axis < len(factor_axes))) for axis in range(coef.ndim)]
+        coef = np.pad(coef, padding, constant_values=np.nan)
+        codes = [self.codes(f.source, f.levels) for f in term.features if isinstance(f, Factor)]
+        numeric = [f.columns for f in term.features if not isinstance(f, Factor)]
+        index = self.node("Concat", *codes, axis=1) if codes else None
+        products = []
+        for cell in np.ndindex(*map(len, numeric)):
+            weights = self.constant(coef[(..., *cell, slice(None))])
+            found = self.node("GatherND", weights, index) if index else weights
+            columns = [self.expression(columns[at]) for columns, at in zip(numeric, cell, strict=True)]
+            products.append(self.fold("Mul", [found, *columns]))
+        return self.fold("Add", products)
+
+    def column(self, name: str) -> str:
+        return self.node("Unsqueeze", name, self.constant([1], np.int64))
+
+    def codes(self, source: Expression, levels: Sequence[Level]) -> str:
+        """Each row's position among `levels`, or their count for any other value."""
+        from onnx import numpy_helper
+
+        if isinstance(source, Input) and self.card.encoding.inputs[source.name] == "text":
+            subject, keys = self.column(source.name), np.array(levels, dtype=object)
+        else:
+            subject, keys = self.expression(source), np.array(levels, dtype=np.float64)
+        if len(set(keys.tolist())) < len(keys):
+            raise InputError("Some levels are whole numbers too long for a double. Fit them as text instead.")
+        return self.node(
+            "LabelEncoder",
+            subject,
+            domain="ai.onnx.ml",
+            keys_tensor=numpy_helper.from_array(keys),
+            values_tensor=numpy_helper.from_array(np.arange(len(keys), dtype=np.int64)),
+            default_tensor=numpy_helper.from_array(np.array([len(keys)], dtype=np.int64)),
+        )
+
+    def expression(self, expression: Expression) -> str:
+        if expression not in self.known:
+            self.known[expression] = self.translate(expression)
+        return self.known[expression]
+
+    def translate(self, expression: Expression) -> str:
+        match expression:
+            case Constant(value):
+                return self.constant([[value]])
+            case Input(name):
+                return self.cast(self.column(name))
+            case Among(name):
+                kind = self.card.encoding.inputs[name]
+                levels = expression.levels_as(kind)
+                count = self.constant(len(levels), np.int64)
+                found = self.cast(self.node("Less", self.codes(Input(name), levels), count))
+                return found if kind == "text" else self.spoil(found, self.expression(Input(name)))
+            case Call(function, (arg,)):
+                return self.call(function, self.expression(arg))
+            case Call(function, args):
+                return reduce(lambda a, b: self.call(function, a, b), map(self.expression, args))
+            case Piecewise(arg, breaks, origins, coefs):
+                x, one = self.expression(arg), self.constant([1], np.int64)
+                passed = self.cast(
+                    self.node("GreaterOrEqual", x, self.constant([-np.inf, *breaks])), np.int64
+                )
+                piece = self.node("Sub", self.node("ReduceSum", passed, one), one)
+                shifted = self.node("Sub", x, self.node("Gather", self.constant(origins), piece))
+                powers = [self.node("Gather", self.constant(row), piece) for row in np.array(coefs).T[::-1]]
+                return reduce(lambda total, c: self.node("Add", self.node("Mul", total, shifted), c), powers)
+
+    def call(self, function: str, *args: str) -> str:
+        if function in _OPERATORS:
+            return self.node(_OPERATORS[function], *args)
+        if function == "!=":
+            return self.node("Sub", self.constant(1), self.call("==", *args))
+        if function in _COMPARISONS:
+            return self.spoil(self.cast(self.node(_COMPARISONS[function], *args)), *args)
+        # log1p, which ONNX lacks: the second part restores what rounding took from 1 + x.
+        one = self.constant(1)
+        rounded = self.node("Add", args[0], one)
+        lost = self.node("Sub", args[0], self.node("Sub", rounded, one))
+        return self.node("Add", self.node("Log", rounded), self.node("Div", lost, rounded))

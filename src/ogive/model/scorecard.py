@@ -1,0 +1,50 @@
+"""A fit laid out for export, the same way whether it came from arrays or a table."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from ogive.arrays import Floats
+from ogive.errors import InputError
+from ogive.model.result import Fit
+from ogive.tables.encoding import Encoding, Part
+from ogive.tables.expressions import Input
+from ogive.tables.features import Numeric
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    """`coef` is (S, p) and `intercept` (S,), with one score for a binary model and K otherwise.
+
+    The encoding's offsets are added to every score. `class_offsets` names one more column for each score.
+    """
+
+    encoding: Encoding
+    coef: Floats
+    intercept: Floats
+    class_offsets: tuple[str, ...]
+
+
+def scorecard(fit: Fit, offset: str | list[str] | None) -> Scorecard:
+    """`offset` names the column, or one per class, that holds an offset passed to the fit as an argument."""
+    coef = np.atleast_2d(fit.coef)
+    names = (offset,) if isinstance(offset, str) else tuple(offset or ())
+    if len(names) != (len(coef) if fit.needs_offset else 0):
+        wanted = (
+            "offset='column'" if len(coef) == 1 else f"offset=[...] with {len(coef)} columns, one a class"
+        )
+        raise InputError(
+            f"This model was fitted with an offset, so its export needs {wanted}."
+            if fit.needs_offset
+            else "This model was fitted without an offset argument, so its export takes none."
+        )
+    encoding = fit.encoding or Encoding(
+        inputs=dict.fromkeys(fit.names, "number"),
+        features=tuple(Numeric(name, (Input(name),)) for name in fit.names),
+        layout=tuple((Part(position),) for position in range(len(fit.names))),
+    )
+    inputs = encoding.inputs | {name: "number" for name in names if name not in encoding.inputs}
+    return Scorecard(replace(encoding, inputs=inputs), coef, np.atleast_1d(fit.intercept), names)

@@ -1,0 +1,178 @@
+"""The model file: versioned JSON that holds a fit and its encoding, and nothing that can be executed."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+import msgspec
+import numpy as np
+
+from ogive import __version__
+from ogive.arrays import Array
+from ogive.atomic import replacing
+from ogive.errors import InputError
+from ogive.model.result import Fit, Kind, Settings
+from ogive.solve.records import Certificate
+from ogive.tables.columns import Level, kind_of
+from ogive.tables.encoding import Encoding
+from ogive.tables.expressions import Record
+
+FORMAT = "ogive-model"
+VERSION = 1
+
+# JSON has no spelling for these three.
+_Real: TypeAlias = float | Literal["inf", "-inf", "nan"]
+_ClassType: TypeAlias = Annotated[
+    str, msgspec.Meta(pattern=r"^(text|bool|u?int(8|16|32|64)|float(16|32|64))$")
+]
+
+
+class _Certificate(Record, frozen=True):
+    gap: _Real | None
+    kkt: _Real
+    converged: bool
+
+
+class _Model(Record, frozen=True):
+    kind: Kind
+    classes: list[Level]
+    class_type: _ClassType
+    names: list[str]
+    intercept: list[float]
+    coef: list[list[float]]
+    needs_offset: bool
+    encoding: Encoding | None
+    settings: Settings
+    objective: _Real
+    certificate: _Certificate
+    trace: list[_Real]
+    rows: int
+    aliased: tuple[str, ...]
+    dropped: dict[str, int]
+
+
+def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+    """Write `fit` as JSON. A file already at `path` is replaced whole, or not at all."""
+    model = msgspec.to_builtins(_stored(fit), enc_hook=lambda number: number.item())
+    try:
+        _restored(model)
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"This fit cannot be saved: {error}.") from None
+    document = {"format": FORMAT, "version": VERSION, "written_by": f"ogive {__version__}"}
+    text = json.dumps({**document, "sha256": _digest(model), "model": model}, indent=1)
+    with replacing(path) as temporary:
+        temporary.write_text(text + "\n", encoding="utf-8")
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a model that `Fit.save` wrote. The file is checked throughout, and nothing in it is executed."""
+    name = repr(os.fspath(path))
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} is damaged or is not a model file: it is not JSON ({error}).") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError(f'{name} is not an Ogive model file: it lacks "format": "{FORMAT}".')
+    version = document.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise InputError(
+            f"{name} has format version {version}, which is newer than the {VERSION} that Ogive "
+            f"{__version__} reads. Upgrade Ogive."
+        )
+    try:
+        if version != VERSION:
+            raise ValueError(f"its format version is {version!r}")
+        fit = _restored(document.get("model"))
+        if "sha256" in document and document["sha256"] != _digest(document["model"]):
+            raise ValueError('its contents do not match its "sha256"')
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise InputError(f"The model file {name} is damaged: {error}. Save the model again.") from None
+    return fit
+
+
+def _digest(model: Any) -> str:
+    text = json.dumps(model, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _real(value: float) -> Any:
+    return float(value) if math.isfinite(value) else str(float(value))
+
+
+def _stored(fit: Fit) -> _Model:
+    classes = np.array(fit.classes.tolist()) if fit.classes.dtype.kind in "OT" else fit.classes
+    if classes.dtype.kind not in "biufU":
+        raise InputError(
+            f"A model file holds classes that are numbers, Booleans or text, not {classes.dtype}."
+        )
+    proof = fit.certificate
+    return _Model(
+        kind=fit.kind,
+        classes=classes.tolist(),
+        class_type="text" if classes.dtype.kind == "U" else classes.dtype.name,
+        names=fit.names,
+        intercept=np.atleast_1d(fit.intercept).tolist(),
+        coef=np.atleast_2d(fit.coef).tolist(),
+        needs_offset=fit.needs_offset,
+        encoding=fit.encoding,
+        settings=fit.settings,
+        objective=_real(fit.objective),
+        certificate=_Certificate(
+            None if proof.gap is None else _real(proof.gap), _real(proof.kkt), proof.converged
+        ),
+        trace=[_real(value) for value in fit.trace],
+        rows=fit.rows,
+        aliased=fit.aliased,
+        dropped=fit.dropped,
+    )
+
+
+def _restored(contents: Any) -> Fit:
+    """The fit in a parsed file. A fault of any kind raises ValueError."""
+    try:
+        model = msgspec.convert(contents, _Model)
+    except msgspec.ValidationError as error:
+        raise ValueError(error) from None
+    binary = model.kind == "binary"
+    scores = 1 if binary else len(model.classes)
+    if len(model.intercept) != scores or [len(row) for row in model.coef] != [len(model.names)] * scores:
+        raise ValueError("the sizes of intercept and coef do not match the classes and names")
+    coef, intercept = np.array(model.coef, dtype=np.float64), np.array(model.intercept, dtype=np.float64)
+    if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
+        raise ValueError("a coefficient is not finite")
+    proof = model.certificate
+    fit = Fit(
+        classes=_classes(model),
+        coef=coef[0] if binary else coef,
+        intercept=float(intercept[0]) if binary else intercept,
+        kind=model.kind,
+        objective=float(model.objective),
+        certificate=Certificate(
+            None if proof.gap is None else float(proof.gap), float(proof.kkt), proof.converged
+        ),
+        trace=np.array([float(value) for value in model.trace]),
+        settings=model.settings,
+        rows=model.rows,
+        aliased=model.aliased,
+        dropped=model.dropped,
+        needs_offset=model.needs_offset,
+        encoding=model.encoding,
+    )
+    if (model.encoding and model.encoding.width != len(model.names)) or fit.names != model.names:
+        raise ValueError("the names do not match the encoding")
+    return fit
+
+
+def _classes(model: _Model) -> Array:
+    count = len(model.classes)
+    if count < 2 or (model.kind == "binary" and count > 2) or len(set(model.classes)) < count:
+        raise ValueError(f"a {model.kind} model cannot have the classes {model.classes[:8]}")
+    classes = np.array(model.classes, dtype=str if model.class_type == "text" else model.class_type)
+    if classes.tolist() != model.classes or kind_of(classes.tolist()) != kind_of(model.classes):
+        raise ValueError(f"the classes are not of type {model.class_type}")
+    return classes
