@@ -17,7 +17,8 @@ NAMED = {
     "pandas frame": repr(SERIES.to_frame()),
     "named frame": repr(SERIES.to_frame("coef")),
     "dictionary": repr(SERIES.to_dict()),
-    "R vector": "> coef(fit)\n(Intercept)          age \n -1.500e+00    2.500e-02 \nraceNew York \n   2.000e+00 \n",
+    "R vector": "> coef(fit)\n(Intercept)          age \n -1.500e+00    2.500e-02 \n"
+    "raceNew York \n   2.000e+00 \n",
     "R spaces": "(Intercept)          age raceNew York \n      -1.500        0.025        2.000 \n",
     "R print": "Call:  glm(formula = y ~ age + race, data = d)\n\nCoefficients:\n"
     " (Intercept)           age  raceNew York  \n      -1.500         0.025         2.000  \n\n"

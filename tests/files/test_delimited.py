@@ -58,7 +58,11 @@ def test_every_form_gives_the_clean_table(save, form):
     table = read_table(path).table
     assert table.to_dict(as_series=False) == EXPECTED
     assert table.dtypes == [pl.Int64, pl.Float64, pl.String]
-    assert scan_table(path).collect(engine="streaming").to_dict(as_series=False) == EXPECTED
+    if form == "one spare separator":
+        with pytest.raises(InputError, match="spare fields"):
+            scan_table(path)
+    else:
+        assert scan_table(path).collect(engine="streaming").to_dict(as_series=False) == EXPECTED
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,11 @@ def test_workbook_with_cover_title_margin_and_numbers_as_text(save):
         read_table(path, ReadOptions(sheet="Dta"))
 
 
+def test_a_spreadsheet_error_is_a_stray_cell(save):
+    with pytest.raises(InputError, match="'#DIV/0!' on row 3"):
+        check_predictors(read_table(save(workbook(Data=[["x"], [1], ["#DIV/0!"], [2]]))), ["x"])
+
+
 def test_parquet_keeps_its_types_and_its_empty_rows(tmp_path):
     table = pl.DataFrame({"zip": ["01", None, "NA"], "x": [1.0, None, 2.0], "code": [1, None, 2]})
     table.write_parquet(path := tmp_path / "data")

@@ -152,7 +152,7 @@ def _from_columns(rows: list[list[str]]) -> list[Term]:
     if rows[start][0] == "" and rows[start][1:] == ["0"]:  # the header that pandas gives an unnamed series
         start += 1
     header, body = rows[start - 1] if start else [], rows[start:]
-    if start and _is_term(header):
+    if header and header[0] and _is_term(header):
         header, body = [], rows[start - 1 :]
     columns = [list(cells) for cells in zip(*body, strict=True)]
     numeric = [at for at, cells in enumerate(columns) if 2 * sum(map(_is_value, cells)) >= len(cells)]
@@ -172,9 +172,6 @@ def _from_columns(rows: list[list[str]]) -> list[Term]:
 
 def _wrapped(lines: list[str]) -> list[Term]:
     """R's named vector: lines of names above lines of values, both aligned on the right."""
-    starts = [index + 1 for index, line in enumerate(lines) if line.startswith("Coefficients:")]
-    ends = [index for index, line in enumerate(lines) if line.startswith("Degrees of Freedom")]
-    lines = lines[starts[0] if starts else 0 : ends[0] if ends else None]
     if (
         not lines
         or len(lines) % 2

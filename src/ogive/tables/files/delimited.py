@@ -95,10 +95,25 @@ def read_delimited(file: Delimited) -> Raw:
                 return file.raw(rows.lazy())
         with suppress(pl.exceptions.PolarsError):
             return file.raw(file.scan({}).collect().lazy())
-    return file.raw(regular(file).scan({}).collect().lazy())
+    return file.raw(_regular(file).scan({}).collect().lazy())
 
 
-def regular(file: Delimited) -> Delimited:
+def stream_delimited(file: Delimited) -> Raw:
+    """As `read_delimited`, but each attempt is a pass that keeps nothing."""
+    file = _regular(file) if file.irregular else file
+    for types, markers in (_plain_numbers(file), ({}, {})):
+        with suppress(pl.exceptions.PolarsError):
+            rows = file.scan(types, markers)
+            blanks = rows.select(is_blank(rows.collect_schema()).sum()).collect(engine="streaming").item()
+            if not (markers and blanks):
+                return file.raw(rows)
+    raise InputError(
+        "Some row has spare fields or a stray quotation mark, so the file cannot be streamed. "
+        "Read it whole, or check --separator and --skip-rows."
+    )
+
+
+def _regular(file: Delimited) -> Delimited:
     """Rewrite hand-typed rows (padded quotes, inch marks, spare separators) as CSV, or name the fault."""
     text = file.content.whole().decode(errors="replace").removeprefix("\ufeff")
     lines = io.StringIO(text, newline=None).readlines()[file.skip_lines :]

@@ -18,7 +18,7 @@ from ogive.tables.files.content import (
     open_content,
     reading,
 )
-from ogive.tables.files.delimited import inspect_delimited, read_delimited, regular
+from ogive.tables.files.delimited import inspect_delimited, read_delimited, stream_delimited
 from ogive.tables.files.libsvm import looks_like_libsvm, read_libsvm
 from ogive.tables.files.records import ReadOptions, Source
 from ogive.tables.files.table import Raw, collect_table, lazy_table
@@ -54,7 +54,7 @@ def read_table(source: Location, options: ReadOptions = _DEFAULTS) -> Source:
 def scan_table(source: Location, options: ReadOptions = _DEFAULTS) -> pl.LazyFrame:
     """The table that `read_table` gives, after any id columns, as a query that streams.
 
-    Memory is bounded for Parquet and for UTF-8 CSV on disk. Typing a CSV costs one pass over it, made here.
+    Memory is bounded for Parquet and for UTF-8 CSV on disk. Typing a CSV costs passes over it, made here.
     """
     with reading(source):
         content, kind, encoding = _identify(source, options)
@@ -62,9 +62,7 @@ def scan_table(source: Location, options: ReadOptions = _DEFAULTS) -> pl.LazyFra
             return lazy_table(_parquet(content, options))
         if kind in ("xlsx", "libsvm"):
             raise InputError(f"Only CSV and Parquet can be streamed, and this is {kind}.")
-        file = inspect_delimited(content, encoding, options)
-        file = regular(file) if file.irregular else file
-        return lazy_table(file.raw(file.scan({})))
+        return lazy_table(stream_delimited(inspect_delimited(content, encoding, options)))
 
 
 def _identify(source: Location, options: ReadOptions) -> tuple[Content, str, str]:

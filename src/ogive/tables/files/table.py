@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -12,7 +13,7 @@ from ogive.tables.files.names import Column, select_columns
 from ogive.tables.files.records import Source
 from ogive.tables.files.typed import LINE, Census, Typist
 
-_TOTAL = r"(?i)^\s*((grand )?totals?|sum|summe|gesamt|合计|总计):?\s*$"
+_TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|合计|总计):?")
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,10 @@ def collect_table(raw: Raw, name: str) -> Source:
     """Type the wanted columns in memory."""
     rows, notes, options = raw.rows.collect(), list(raw.notes), raw.typist.options
     if raw.format != "parquet":
-        rows = _without_filler(rows, notes, keep_total=options.scoring)
+        rows = _without_blanks(rows)
+        if not options.scoring and (total := _total_line(rows.lazy(), rows.tail(1))):
+            rows = rows.head(-1)
+            notes.append(f"dropped the totals on {raw.typist.unit} {total:,}")
     if rows.is_empty():
         raise InputError("There are no rows of data below the header.")
     empty = [
@@ -64,11 +68,14 @@ def collect_table(raw: Raw, name: str) -> Source:
 
 
 def lazy_table(raw: Raw) -> pl.LazyFrame:
-    """Type the wanted columns after one streaming pass over the text. Id columns come first."""
+    """Type the wanted columns after surveying their text in a stream. Id columns come first."""
     rows, schema, typist = raw.rows, raw.rows.collect_schema(), raw.typist
     unnamed = [position for position, title in enumerate(raw.header) if not title]
     if raw.format != "parquet":
         rows = rows.filter(~is_blank(schema))
+        if not typist.options.scoring and pl.String in schema.values():
+            total = _total_line(rows, rows.select(pl.all().last()).collect(engine="streaming"))
+            rows = rows.filter(pl.col(LINE) != total) if total else rows
     blanks = (cleaned(pl.col(str(position)).cast(pl.String), [""]).is_null().all() for position in unnamed)
     found = rows.select(blanks).collect(engine="streaming").row(0) if unnamed else ()
     empty = [position for position, blank in zip(unnamed, found, strict=True) if blank]
@@ -92,18 +99,21 @@ def _is_empty(values: pl.Series) -> bool:
     return bool((values.cast(pl.String).str.strip_chars(PADDING) == "").all())
 
 
-def _without_filler(rows: pl.DataFrame, notes: list[str], keep_total: bool) -> pl.DataFrame:
-    """Drop empty rows, and a last row of totals."""
-    cells = rows.get_columns()[:-1]
-    if all(column.null_count() or column.dtype == pl.String for column in cells):
-        rows = rows.filter(~is_blank(rows.schema))
-    if keep_total or rows.height < 3:
+def _without_blanks(rows: pl.DataFrame) -> pl.DataFrame:
+    # One complete column of numbers rules out a blank row, and saves a pass.
+    if any(cells.name != LINE and not cells.null_count() and cells.dtype.is_numeric() for cells in rows):
         return rows
-    first = next(column for column in rows.get_columns() if column[-1] not in (None, ""))
-    if first.dtype == pl.String and first.tail(1).str.contains(_TOTAL)[0] and (first == first[-1]).sum() == 1:
-        notes.append(f"dropped the last row, {first[-1].strip()!r}")
-        return rows.head(-1)
-    return rows
+    return rows.filter(~is_blank(rows.schema))
+
+
+def _total_line(rows: pl.LazyFrame, last_row: pl.DataFrame) -> int | None:
+    """The line of the last row, if it starts with a word such as "Total" that no other row has there."""
+    last = last_row.row(0, named=True) if last_row.height else {}
+    key, cell = next(((key, cell) for key, cell in last.items() if cell not in (None, "")), ("", ""))
+    if not isinstance(cell, str) or not _TOTAL.fullmatch(cell.strip()):
+        return None
+    repeats = rows.select((pl.col(key) == cell).sum()).collect(engine="streaming").item()
+    return int(last[LINE]) if repeats == 1 else None
 
 
 def _needs_typing(raw: Raw, column: Column, dtype: pl.DataType) -> bool:
@@ -125,17 +135,14 @@ def _typed_series(raw: Raw, rows: pl.DataFrame, column: Column, notes: list[str]
         values = values.cast(pl.Float64)
     if typist.options.na or (values.dtype.is_float() and values.is_nan().any()):
         values = values.to_frame().select(typist.numbers(pl.first(), values.dtype)).to_series()
-    if (
-        raw.format != "parquet"
-        and values.dtype.is_float()
-        and _is_whole(values.head(8))
-        and _is_whole(values)
-    ):
+    if raw.format != "parquet" and values.dtype.is_float() and _is_whole(values):
         values = values.cast(pl.Int64)  # so that labels written as 0.0 and 1.0 are still 0 and 1
     return values.alias(column.name)
 
 
 def _is_whole(values: pl.Series) -> bool:
+    if any(value % 1 for value in values.head(8).to_list() if value):
+        return False
     return bool(((values == values.floor()) & (values.abs() < 2**53)).all())
 
 

@@ -6,7 +6,14 @@ import io
 from itertools import zip_longest
 
 import polars as pl
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from ogive.errors import InputError, listing, suggestion
 from ogive.tables.files.cells import decimal_marks
@@ -22,7 +29,7 @@ def read_workbook(content: Content, options: ReadOptions) -> Raw:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content.whole()))
         sheet = _named_sheet(book, options.sheet) if options.sheet is not None else _data_sheet(book)
-        cells = sheet.to_python(skip_empty_area=False)[options.skip_rows or 0 :]
+        cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)[options.skip_rows or 0 :]
     except BaseException as error:
         # A panic in calamine's Rust code has a class that cannot be imported.
         if isinstance(error, CalamineError) or type(error).__name__ == "PanicException":
@@ -47,6 +54,8 @@ def read_workbook(content: Content, options: ReadOptions) -> Raw:
 
 
 def _text(cell: object) -> str:
+    if isinstance(cell, CellError):
+        return cell.value
     if isinstance(cell, bool):
         return "TRUE" if cell else "FALSE"
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
@@ -57,13 +66,13 @@ def _named_sheet(book: CalamineWorkbook, name: str) -> CalamineSheet:
     known = {str(number): title for number, title in enumerate(names, 1)} | {fold(t): t for t in names}
     if fold(name) not in known:
         raise InputError(f"There is no --sheet {name!r}.{suggestion(name, names)}")
-    return book.get_sheet_by_name(known[fold(name)])
+    return book.get_sheet_by_name(known[fold(name)], load_merged_cells=False)
 
 
 def _data_sheet(book: CalamineWorkbook) -> CalamineSheet:
     """The first visible sheet that is not dwarfed by another, as a cover or a code book is."""
     sheets = [
-        book.get_sheet_by_name(sheet.name)
+        book.get_sheet_by_name(sheet.name, load_merged_cells=False)
         for sheet in book.sheets_metadata
         if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     ]
