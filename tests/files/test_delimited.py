@@ -31,6 +31,7 @@ FORMS = {
     "title from a spreadsheet": "Pay survey,,\n,,\n" + CLEAN,
     "title with a stray quote": 'The 5" survey\n' + CLEAN,
     "export details": "Exported,2024-01-01\nRows,4\n\n" + CLEAN,
+    "comments": "# pay, in pounds, by town\n# 2024\n" + CLEAN,
     "sep line": "sep=;\n" + EUROPEAN,
     "empty rows": "\n" + CLEAN.replace("town\n", "town\n\n").replace("None\n", "None\n,,\n  \n") + "\n\n",
     "total": CLEAN + "Total,1237.25,\n",
@@ -78,6 +79,11 @@ def test_encodings(save, encoding, towns):
     path = save(f"y,town\n1,{towns[0]}\n0,{towns[1]}\n".encode(encoding))
     assert read_table(path).table["town"].to_list() == towns
     assert read_table(path, ReadOptions(encoding=encoding)).table["town"].to_list() == towns
+
+
+@pytest.mark.parametrize(("encoding", "name"), [("cp1252", "Größe"), ("cp1252", "año"), ("gbk", "年龄")])
+def test_one_accented_name_above_many_numbers(save, encoding, name):
+    assert read_table(save((f"y,{name}\n" + "1,2.5\n" * 2000).encode(encoding))).table.columns == ["y", name]
 
 
 def test_a_late_accent_matters_only_in_a_used_column(save):
@@ -194,3 +200,19 @@ def test_csv_needs_no_other_heavy_library(save):
     code = f"import sys, ogive.tables.files as f; f.read_table({str(save(CLEAN))!r}); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"scipy", "pandas", "numba", "pyarrow", "python_calamine"} & set(loaded.split())
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("x\n1,5\n2,5\n", [(1.5,), (2.5,)]),
+        ("a,b,c\n1,2\n3,4,5\n6,7,8\n", [(1, 2, None), (3, 4, 5), (6, 7, 8)]),
+        ("y,x\nno,1\n\nyes,?\nno,2\nyes,3\n", [("no", "1"), ("yes", "?"), ("no", "2"), ("yes", "3")]),
+    ],
+)
+def test_odd_shapes_lose_nothing(save, text, rows):
+    assert read_table(save(text)).table.rows() == rows
+
+
+def test_scoring_takes_true_and_false_for_a_numeric_column(save):
+    assert read_table(save("x\nTRUE\nfalse\n"), ReadOptions(numeric=["x"])).table["x"].to_list() == [1, 0]

@@ -6,11 +6,13 @@ import codecs
 import csv
 import gzip
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -19,6 +21,7 @@ from ogive.errors import InputError, OgiveError, suggestion
 
 Location = str | os.PathLike[str]
 HEAD_BYTES = 2**22  # enough to show the layout and the encoding, and read in milliseconds
+_ACCENTED_WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][@-~\x80-\xff]*")
 
 
 @dataclass(frozen=True)
@@ -72,9 +75,8 @@ def find_encoding(content: Content, given: str | None) -> str:
     if given is None:
         import chardet
 
-        era = chardet.EncodingEra.MODERN_WEB
-        found = chardet.detect(content.head(), encoding_era=era, max_bytes=HEAD_BYTES, compat_names=False)
-        given = found["encoding"]
+        era, sample = chardet.EncodingEra.MODERN_WEB, _telling_bytes(content.head())
+        given = chardet.detect(sample, encoding_era=era, compat_names=False)["encoding"]
     if given is None:
         raise InputError("This is not text, Parquet or a workbook. If it is text, give its --encoding.")
     try:
@@ -83,6 +85,13 @@ def find_encoding(content: Content, given: str | None) -> str:
         raise InputError(f"--encoding {given!r} is not known. Try utf-8, utf-16, cp1252 or gbk.") from None
     name = codecs.lookup(given).name
     return "utf-8" if name in ("ascii", "utf-8-sig") else name
+
+
+def _telling_bytes(head: bytes) -> bytes:
+    """The words that are not ASCII: a table's digits would drown them. NULs are evidence too, of UTF-16."""
+    if head.isascii() or b"\0" in head[:1000]:
+        return head[: 2**12]
+    return b" ".join(word[0] for word in islice(_ACCENTED_WORD.finditer(head), 2000))
 
 
 def decode(content: Content, encoding: str) -> str:

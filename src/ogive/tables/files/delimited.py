@@ -14,7 +14,7 @@ from itertools import islice
 import polars as pl
 
 from ogive.errors import InputError
-from ogive.tables.files.cells import MISSING, decimal_marks
+from ogive.tables.files.cells import MISSING, decimal_marks, is_number
 from ogive.tables.files.content import HEAD_BYTES, Content, decode
 from ogive.tables.files.layout import SAMPLE_ROWS, Layout, Row, find_layout
 from ogive.tables.files.names import select_columns
@@ -157,6 +157,10 @@ def _records(lines: Sequence[str], separator: str) -> Iterator[tuple[int, Row]]:
     return ((reader.line_num, row) for row in reader)
 
 
+def _is_one_column(lines: Sequence[str]) -> bool:
+    return any("," in line for line in lines) and all(is_number(line.strip()) for line in lines)
+
+
 def _find_separator(lines: Sequence[str]) -> str:
     """The mark that gives most rows the same number of fields. A comma loses ties, as it may be decimal."""
     lines = [line for line in lines if line.strip()]
@@ -171,6 +175,8 @@ def _find_separator(lines: Sequence[str]) -> str:
 
     if not lines:
         return ","
+    if "," not in lines[0] and _is_one_column(lines[1:]):
+        return ";"  # the commas are inside the numbers
     scores = {separator: agreement(separator) for separator in "\t;|,"}
     best = max(scores, key=scores.__getitem__)
     if scores[best] < 0.5 and agreement(" ") > 1 - 1 / len(lines):

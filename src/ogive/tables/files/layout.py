@@ -68,12 +68,22 @@ def _header_index(rows: Sequence[Row], filled: list[int], numeric: list[int], wi
     if width == 2 and rows[filled[0]][0] == "" and len(rows[filled[0]]) == 2:
         return filled[0]  # row names and one column
     for index in wide[1:_HEADER_REACH]:
-        larger, after_gap = size(index) > size(first), not any(rows[index - 1])
         if rows[index] == rows[first]:
             break
-        if (names_numbers(rows[index]) and (larger or after_gap)) or (not numeric and larger and after_gap):
+        larger, after_gap = size(index) > size(first), not any(rows[index - 1])
+        better = (larger or after_gap) and names_numbers(rows[index]) if numeric else larger and after_gap
+        commented = (
+            rows[first][0].startswith("#") and names_numbers(rows[index]) and rows[index][0][:1] != "#"
+        )
+        if (better or commented) and not _recurs(rows, index):
             return index
     return first
+
+
+def _recurs(rows: Sequence[Row], index: int) -> bool:
+    """Whether a cell of this row comes again in its column, as levels do and names do not."""
+    others = (row for row in rows[index:] if row != rows[index])
+    return any(a and a == b for row in others for a, b in zip(row, rows[index], strict=False))
 
 
 def _is_data(row: Row, body: Sequence[Sequence[str]], numeric: list[int]) -> bool:
@@ -82,7 +92,8 @@ def _is_data(row: Row, body: Sequence[Sequence[str]], numeric: list[int]) -> boo
     if not numbers or not all(map(is_number, numbers)):
         return False
     whole = all(cell.isdecimal() and len(cell) < 10 for cell in numbers)
-    if whole and len(numbers) > 2 and all(int(b) == int(a) + 1 for a, b in pairwise(numbers)):
+    counting = whole and all(int(b) == int(a) + 1 for a, b in pairwise(numbers))
+    if counting and (len(numbers) > 2 or 1900 <= int(numbers[0]) <= 2100):
         return False
     factors = [(cell, cells) for cell, cells in zip(row, body, strict=False) if not is_number(cell)]
     return all(
@@ -93,7 +104,7 @@ def _is_data(row: Row, body: Sequence[Sequence[str]], numeric: list[int]) -> boo
 def _lacks_row_name_header(header: Row, body: Sequence[Row]) -> bool:
     """R's write.table gives the row names no header cell at all."""
     return (
-        len(body) > 1
+        min(len(header), len(body)) > 1
         and all(len(row) == len(header) + 1 for row in body)
         and any(row[-1] for row in body)
         and len({row[0] for row in body}) == len(body)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass, field, replace
 
@@ -133,7 +134,7 @@ def _typed_series(raw: Raw, rows: pl.DataFrame, column: Column, notes: list[str]
         values = _from_text(values.cast(pl.String), rows[LINE], column, typist, notes)
     if values.dtype.is_decimal():
         values = values.cast(pl.Float64)
-    if typist.options.na or (values.dtype.is_float() and values.is_nan().any()):
+    if typist.options.na or (values.dtype.is_float() and math.isnan(values.sum())):
         values = values.to_frame().select(typist.numbers(pl.first(), values.dtype)).to_series()
     if raw.format != "parquet" and values.dtype.is_float() and _is_whole(values):
         values = values.cast(pl.Int64)  # so that labels written as 0.0 and 1.0 are still 0 and 1

@@ -25,6 +25,7 @@ class Census:
     whole_comma: bool
     unclear: str | None  # a value such as 1,234
     mixed_flags: bool  # yes and no, in more than one case
+    logical: bool  # true and false
     damaged: bool  # holds bytes that were not text
 
 
@@ -53,6 +54,7 @@ class Typist:
             whole_comma=~text.str.contains(r"[,eEiI]|[0-9]{19}|^.{24}").any(),
             unclear=pl.when(text.str.contains(TWO_READINGS)).then(text).min(),
             mixed_flags=cases[0].is_in(FLAGS).all() & ~one_case,
+            logical=cases[0].is_in(["true", "false"]).all(),
             damaged=text.str.contains("\ufffd", literal=True).any(),
         ).alias(key)
 
@@ -76,6 +78,8 @@ class Typist:
                 notes.append(f"{'points' if decimal == ',' else 'commas'} separate thousands")
             whole = census.whole_point if decimal == "." else census.whole_comma
             return as_number(text, decimal, pl.Int64 if whole else pl.Float64)
+        if column.numeric and census.logical:
+            return (text.str.to_lowercase() == "true").cast(pl.Int64)
         if column.numeric or (
             self.options.decimal and not column.categorical and (census.point or census.comma)
         ):
