@@ -130,7 +130,7 @@ class _Graph:
             parts = [self.node("MatMul", "X", self.constant(card.coef.T))]
         else:
             parts = [self.term(term) for term in card.encoding.terms]
-        parts += map(self.expression, card.encoding.offsets)
+        parts += map(self.expression, card.offsets)
         if card.class_offsets:
             parts.append(
                 self.node("Concat", *(self.expression(Input(n)) for n in card.class_offsets), axis=1)

@@ -11,7 +11,7 @@ from ogive.arrays import Floats
 from ogive.errors import InputError
 from ogive.model.result import Fit
 from ogive.tables.encoding import Encoding, Part
-from ogive.tables.expressions import Input
+from ogive.tables.expressions import Expression, Input
 from ogive.tables.features import Numeric
 
 
@@ -19,13 +19,17 @@ from ogive.tables.features import Numeric
 class Scorecard:
     """`coef` is (S, p) and `intercept` (S,), with one score for a binary model and K otherwise.
 
-    The encoding's offsets are added to every score. `class_offsets` names one more column for each score.
+    The formula's `offsets` are added to every score. `class_offsets` names one more column for each score.
     """
 
     encoding: Encoding
     coef: Floats
     intercept: Floats
     class_offsets: tuple[str, ...]
+
+    @property
+    def offsets(self) -> list[Expression]:
+        return [column for offset in self.encoding.offsets for column in offset.columns]
 
 
 def scorecard(fit: Fit, offset: str | list[str] | None) -> Scorecard:

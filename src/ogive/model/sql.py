@@ -148,7 +148,7 @@ class _Writer:
     def score(self, k: int) -> str:
         card = self.card
         terms = [self.term(term.features, term.spread(card.coef[k : k + 1])) for term in card.encoding.terms]
-        offsets = [*card.encoding.offsets, *map(Input, card.class_offsets[k : k + 1])]
+        offsets = [*card.offsets, *map(Input, card.class_offsets[k : k + 1])]
         parts = [_number(card.intercept[k]), *terms, *map(self.expression, offsets)]
         total = _sum(parts, "\n    + ")
         return f"CAST({total} AS DOUBLE PRECISION)"
@@ -167,7 +167,7 @@ class _Writer:
         return _sum([f"{sql} * {self.expression(x)}" for sql, x in zip(rest, feature.columns, strict=True)])
 
     def subject(self, source: Expression) -> str:
-        """What levels are compared with. Whole numbers are left alone, since a double cannot hold them all."""
+        """What levels are compared with. Integers are not cast, since a double cannot hold them all."""
         if not isinstance(source, Input):
             return self.expression(source)
         # Qualified, because SQLite reads an unknown bare name in double quotes as text.

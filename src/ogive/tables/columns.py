@@ -110,7 +110,7 @@ class Column:
 def is_table(value: object) -> bool:
     """Whether `value` holds named columns: a data frame, an Arrow table or a dictionary."""
     return (
-        isinstance(value, Mapping)
+        (isinstance(value, Mapping) and not hasattr(value, "nnz"))  # SciPy's DOK arrays are dictionaries
         or _is(value, "pandas", "DataFrame")
         or _is(value, "polars", "LazyFrame")
         or (hasattr(value, "__arrow_c_stream__") and hasattr(value, "columns"))
@@ -157,7 +157,7 @@ class Table:
                 raise InputError(f"The table has {self._counts[name]} columns named {name!r}. Rename them.")
             try:
                 self._read[name] = _read(self._source[self._keys[name]])
-            except (TypeError, OverflowError) as error:
+            except (TypeError, ValueError, OverflowError) as error:
                 raise InputError(f"Column {name!r} cannot be used: {error}.") from None
         return self._read[name]
 
@@ -240,7 +240,8 @@ def _from_pandas(series: Any) -> Column:
         return _from_codes(codes, distinct.tolist())
     if not hasattr(dtype, "numpy_dtype"):
         return _from_numbers(series.to_numpy())
-    return _from_numbers(series.to_numpy(dtype.numpy_dtype, na_value=0), series.isna().to_numpy())
+    filled = series.to_numpy(dtype.numpy_dtype, na_value=False if dtype.kind == "b" else 0)
+    return _from_numbers(filled, series.isna().to_numpy())
 
 
 def _from_polars(series: Any) -> Column:
@@ -255,6 +256,8 @@ def _from_polars(series: Any) -> Column:
         if not series.null_count():
             return _from_numbers(series.to_numpy())
         return _from_numbers(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
+    if len(series) == 1 and dtype == pl.String:  # Scoring a single row should not pay for building a type.
+        return _read(series.to_list())
     if dtype != pl.Enum:
         text = series.dt.to_string() if dtype.is_temporal() else series.cast(pl.String)
         series = text.cast(pl.Enum(text.unique().drop_nulls()))

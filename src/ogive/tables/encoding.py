@@ -16,7 +16,7 @@ from ogive.arrays import Array, Floats, Mask
 from ogive.design.blocks import Blocks, Codes
 from ogive.errors import InputError
 from ogive.tables.columns import Column, Level, Table, ValueKind
-from ogive.tables.expressions import Expression, Input, Record, Rows, inputs_of
+from ogive.tables.expressions import Expression, Input, Record, Rows
 from ogive.tables.features import Factor, Feature, Numeric, count_rows
 
 # Limits on what interactions may multiply out to: columns in all, and vectors of one value per row.
@@ -44,6 +44,7 @@ class Outcome(Record, frozen=True):
     sources: tuple[Expression, ...]
     classes: tuple[Level, ...] | None = None
     logical: bool = False
+    learnt: bool = False
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class Encoding(Record, frozen=True, dict=True):
     inputs: dict[str, ValueKind]
     features: tuple[Feature, ...]
     layout: tuple[tuple[Part, ...], ...]
-    offsets: tuple[Expression, ...] = ()
+    offsets: tuple[Numeric, ...] = ()
     intercept: bool = True
     formula: str | None = None
     outcome: Outcome | None = None
@@ -109,8 +110,7 @@ class Encoding(Record, frozen=True, dict=True):
 
     def _is_consistent(self) -> bool:
         factors = {at: feature for at, feature in enumerate(self.features) if isinstance(feature, Factor)}
-        needed = {name for feature in self.features for name in feature.variables}
-        needed.update(name for offset in self.offsets for name in inputs_of(offset))
+        needed = {name for feature in (*self.features, *self.offsets) for name in feature.variables}
         return (
             needed <= self.inputs.keys()
             and all(feature.size for feature in self.features)
@@ -177,8 +177,9 @@ class Encoding(Record, frozen=True, dict=True):
 
     @property
     def learnt_from_data(self) -> list[str]:
-        """The terms whose constants, such as a mean or knots, depend on the training rows."""
-        return [term.label for term in self.terms if any(feature.learnt for feature in term.features)]
+        """The terms, offsets and response with constants, such as knots, taken from the training rows."""
+        terms = [term.label for term in self.terms if any(feature.learnt for feature in term.features)]
+        return terms + [side.label for side in (*self.offsets, self.outcome) if side and side.learnt]
 
     def with_all_levels(self) -> Encoding:
         """The same terms with a column for every level. A Boolean stays one column."""
@@ -224,7 +225,7 @@ class Encoding(Record, frozen=True, dict=True):
         return Blocks(len(rows), tuple(blocks))
 
     def offset(self, rows: Rows) -> Floats | None:
-        offsets = [rows.finite(offset, "The offset") for offset in self.offsets]
+        offsets = [column for offset in self.offsets for column in offset.values(rows)]
         return reduce(np.add, offsets) if offsets else None
 
 

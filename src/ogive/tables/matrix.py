@@ -216,30 +216,35 @@ def _encoding(
     formula: Formula, features: Sequence[Feature], rows: Rows, text: str | None, outcome: Outcome | None
 ) -> Encoding:
     coding = reduced_factors(formula, [isinstance(feature, Factor) for feature in features])
-    transforms = Transforms(rows)
     return Encoding(
         inputs={name: rows.columns[name].kind for name in formula.variables()},
         features=tuple(features),
         layout=tuple(tuple(map(Part, *pair)) for pair in zip(formula.terms, coding, strict=True)),
-        offsets=tuple(transforms.expression(arguments(node, "x")["x"]) for node in formula.offsets),
+        offsets=tuple(_learn_offset(node, rows) for node in formula.offsets),
         intercept=formula.intercept,
         formula=text,
         outcome=outcome,
     )
 
 
+def _learn_offset(node: Node, rows: Rows) -> Numeric:
+    transforms = Transforms(rows)
+    column = transforms.expression(arguments(node, "x")["x"])
+    return Numeric(str(node), (column,), transforms.learnt)
+
+
 def _learn_outcome(node: Node, rows: Rows, levels: GivenLevels, keep_unused: bool) -> Outcome:
     label, node = str(node.value if node.kind == "name" else node), unwrapped(node)
-    if node.calls("cbind"):
-        if len(node.args) != 2:
-            raise InputError(f"{label} must have two columns: cbind(successes, failures).")
-        return Outcome(label, tuple(map(Transforms(rows).expression, node.args)))
     declared = node.kind == "name" and (node.value in levels or rows.columns[str(node.value)].declared)
     if declared or node.calls(*FACTOR_FUNCTIONS):
         factor = learn_factor(label, node, rows, levels, keep_unused)
         name = factor.source.name if isinstance(factor.source, Input) else label
-        return Outcome(name, (factor.source,), factor.levels, factor.kind == "boolean")
-    return Outcome(label, (Transforms(rows).expression(node),), logical=is_logical(node))
+        return Outcome(name, (factor.source,), factor.levels, learnt=factor.learnt)
+    if node.calls("cbind") and len(node.args) != 2:
+        raise InputError(f"{label} must have two columns: cbind(successes, failures).")
+    transforms = Transforms(rows)
+    sources = tuple(map(transforms.expression, node.args if node.calls("cbind") else [node]))
+    return Outcome(label, sources, logical=is_logical(node), learnt=transforms.learnt)
 
 
 def _response(outcome: Outcome, rows: Rows) -> tuple[Array, Floats | None]:
