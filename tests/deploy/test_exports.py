@@ -101,8 +101,9 @@ def test_thousands_of_levels_columns_and_many_classes(make, engine):
     table = pd.DataFrame({"g": [f"level {i}" for i in range(3000)]})
     fit = make.fit(ogive.model_matrix("~ g", table).encoding)
     check(run(engine, fit, table[::100]), make.probabilities(fit, table[::100]))
-    X = np.random.default_rng(0).normal(size=(3, 1200)) / 10
-    for fit in make.fit(width=1200), make.fit(kind="symmetric", width=2, count=140):
+    # More columns than SQLite allows levels of nesting, and about as many as fit in a PostgreSQL row.
+    X = np.random.default_rng(0).normal(size=(3, 1010)) / 10
+    for fit in make.fit(width=1010), make.fit(kind="symmetric", width=2, count=140):
         columns = X[:, : len(fit.names)]
         check(run(engine, fit, frame(columns)), make.probabilities(fit, columns))
 

@@ -56,7 +56,22 @@ def test_a_long_sum_is_fine():
 
 
 ATOMS = ["x", "x", "g", "one", ".", "0", "1", "2", "1e308", "'a'", "TRUE", "c()", "c(2, 3)", "`x`"]
-FUNCTIONS = ["I", "log", "scale", "poly", "bs", "ns", "C", "factor", "offset", "cbind", "pmin", "mean", "sd", "exp"]
+FUNCTIONS = [
+    "I",
+    "log",
+    "scale",
+    "poly",
+    "bs",
+    "ns",
+    "C",
+    "factor",
+    "offset",
+    "cbind",
+    "pmin",
+    "mean",
+    "sd",
+    "exp",
+]
 OPERATORS = ["+", "+", "-", "*", ":", "/", "^", "%in%", "==", "<", "&", "|", "~"]
 KEYWORDS = ["", "", "ref=", "df=", "knots=", "levels=", "center=", "scale=", "raw=", "Boundary.knots="]
 
