@@ -30,6 +30,14 @@ class Blocks:
     def shape(self) -> tuple[int, int]:
         return self.n_rows, sum(block.width if isinstance(block, Codes) else 1 for block in self.blocks)
 
+    def take(self, rows: Array) -> Blocks:
+        def taken(block: Array | Codes) -> Array | Codes:
+            if not isinstance(block, Codes):
+                return block[rows]  # type: ignore[no-any-return]
+            return Codes(block.codes[rows], block.width, None if block.values is None else block.values[rows])
+
+        return Blocks(len(rows), tuple(map(taken, self.blocks)))
+
     def toarray(self) -> Floats:
         """The matrix with its indicator columns written out."""
         matrix = np.zeros(self.shape, order="F")

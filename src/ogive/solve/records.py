@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from ogive.arrays import Floats, Indices
+
 
 @dataclass(frozen=True)
 class Certificate:
@@ -17,3 +21,61 @@ class Certificate:
     gap: float | None
     kkt: float
     converged: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """When to stop: at a proven relative gap of `tol`, or else after `max_iter` steps.
+
+    With `polish`, Newton's method goes on to rounding level.
+    """
+
+    tol: float = 1e-6
+    max_iter: int = 200
+    polish: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Separation:
+    """The `columns` of X that, with the intercept, predict `rows` rows perfectly, or all if `complete`."""
+
+    columns: Indices
+    rows: int
+    complete: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Solution:
+    """Where a solve ended.
+
+    `coef` is in the design's centred coordinates. It covers the intercept and `columns`, or every column if
+    that is None. `ahead` is the solver's best guess at the optimum, a step further on. `dual_shift` is the
+    chi-squared distance from the fitted probabilities to those that prove the gap. `trouble` says why a
+    solve did not converge.
+    """
+
+    coef: Floats
+    loss: float
+    objective: float
+    certificate: Certificate
+    trace: list[float]
+    ahead: Floats
+    dual_shift: float = 0.0
+    columns: Indices | None = None
+    separation: Separation | None = None
+    trouble: str | None = None
+
+    def expanded(self, n_columns: int) -> Floats:
+        """`coef` for every column."""
+        if self.columns is None:
+            return self.coef
+        whole = np.zeros((n_columns + 1, self.coef.shape[1]))
+        whole[with_intercept(self.columns)] = self.coef
+        return whole
+
+
+def with_intercept(columns: Indices) -> Indices:
+    """The rows of a coefficient array that hold the intercept and these columns of X."""
+    rows = np.zeros(len(columns) + 1, np.intp)
+    np.add(columns, 1, out=rows[1:])
+    return rows

@@ -1,0 +1,168 @@
+"""A dense matrix in either memory order, used where it lies."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ogive.arrays import Array, Floats, Indices
+from ogive.design.host import HostMatrix, read_only, total
+from ogive.design.matrix import Costs, Response
+from ogive.kernels.dense import scale_columns, scale_rows
+from ogive.kernels.softmax import softmax_curvature
+from ogive.kernels.threads import over_ranges
+
+# Entries in a block that is read twice: in the first-level cache for a sweep, in the second for BLAS.
+_SWEEP_ENTRIES = 4096
+_BLAS_ENTRIES = 65536
+# With fewer columns a Gram matrix is limited by memory, not arithmetic, and single precision gains nothing.
+_SINGLE_FROM_COLUMNS = 24
+_CENTRED_COPY_ENTRIES = 2**19
+
+
+def dense_costs(n: int, p: int, outputs: int) -> Costs:
+    per_row = 0.4 * p + 4 if outputs == 1 else (0.5 + 0.12 * outputs) * p + 25 + 6 * outputs
+    return Costs(sweep=n * per_row, gram=n * (10 + p * (1 + 0.02 * p)), entries=n * p, sparse=False)
+
+
+class DenseMatrix(HostMatrix):
+    def __init__(self, values: Array) -> None:
+        exact_in_single = values.dtype.itemsize <= 2 or values.dtype == np.float32
+        values = values.astype(np.float32 if exact_in_single else np.float64, copy=False)
+        if not values.flags.aligned or not (values.flags.c_contiguous or values.flags.f_contiguous):
+            values = values.copy(order="K")
+        self.values = read_only(values)
+        self.shape = n, p = values.shape
+        self.by_rows = values.flags.c_contiguous
+        self._copies: dict[type, tuple[Floats | None, DenseMatrix]] = {}
+        if self.by_rows:
+            step = min(max(_SWEEP_ENTRIES // max(p, 1) // 16 * 16, 16), 256) if p < 2048 else 4
+            self.operands = (self.values, None, None, None, None, None, None, step)
+        else:
+            step = min(max(_BLAS_ENTRIES // p // 512 * 512, 512), 2048, max(n, 1))
+            self.operands = (None, self.values.T, np.arange(p), None, None, None, None, step)
+
+    def costs(self, outputs: int) -> Costs:
+        return dense_costs(*self.shape, outputs)
+
+    def split_centre(self, centre: Floats | None) -> tuple[Floats, None]:
+        return np.zeros(self.shape[1]) if centre is None else centre, None
+
+    def block_rows(self, outputs: int) -> int:
+        return max(_BLAS_ENTRIES // (self.shape[1] + 2 * outputs), 128 if self.by_rows else 512)
+
+    def add_times(self, vectors: Array, z: Array, lo: int) -> None:
+        z += self.values[lo : lo + len(z)] @ vectors
+
+    def add_transposed(self, z: Array, out: Floats, lo: int) -> None:
+        out += (z.T @ self.values[lo : lo + len(z)]).T
+
+    def softmax(
+        self, coef: Floats, centre: Floats | None, response: Response, weights: Array
+    ) -> tuple[float, Floats, Array]:
+        # BLAS centres only by algebra, which costs digits that a fit polished to rounding would show.
+        if centre is not None and self.values.size <= _CENTRED_COPY_ENTRIES:
+            return self._centred_copy(centre, np.float64).softmax(coef, None, response, weights)
+        return super().softmax(coef, centre, response, weights)
+
+    def softmax_product(
+        self, vectors: Floats, centre: Floats | None, probabilities: Array, weights: Array, rough: bool
+    ) -> Floats:
+        if not rough or self.shape[1] < _SINGLE_FROM_COLUMNS:
+            return super().softmax_product(vectors, centre, probabilities, weights, rough)
+
+        def rule(z: Array, span: slice) -> None:
+            softmax_curvature(z, probabilities[span], weights[span])
+
+        return self._centred_copy(centre, np.float32).there_and_back(vectors.astype(np.float32), rule)[1]
+
+    def _centred_copy(self, centre: Floats | None, dtype: type) -> DenseMatrix:
+        known = self._copies.get(dtype)
+        if known is None or known[0] is not centre:
+            copy: Array = np.empty(self.shape, dtype)
+            shift = 0.0 if centre is None else centre
+            over_ranges(
+                lambda lo, hi: np.subtract(self.values[lo:hi], shift, out=copy[lo:hi], casting="same_kind"),
+                len(copy),
+                copy.size,
+            )
+            known = self._copies[dtype] = (centre, DenseMatrix(copy))
+        return known[1]
+
+    def scaled_block(self, weights: Array, centre: Floats | None, lo: int, hi: int, dtype: Any) -> Array:
+        """These rows of sqrt(weights) times [1, X - centre]."""
+        p = self.shape[1]
+        centre = np.zeros(p) if centre is None else centre
+        if self.by_rows:
+            block = np.empty((hi - lo, p + 1), dtype)
+            scale_rows(self.values, centre, weights, block, lo)
+            return block
+        block = np.empty((p + 1, hi - lo), dtype)
+        scale_columns(self.values.T, centre, weights, block, lo)
+        return block.T
+
+    def gram(self, weights: Array, centre: Floats | None, rough: bool = False) -> Floats:
+        n, p = self.shape
+        dtype = np.float32 if rough and p >= _SINGLE_FROM_COLUMNS else np.float64
+        step = max(_BLAS_ENTRIES // (p + 1), min(4 * p, 4096))
+
+        def run(lo: int, hi: int) -> Floats:
+            block = self.scaled_block(weights, centre, lo, min(lo + step, hi), dtype)
+            out: Floats = (block.T @ block).astype(np.float64, copy=False)
+            for first in range(lo + step, hi, step):
+                block = self.scaled_block(weights, centre, first, min(first + step, hi), dtype)
+                out += block.T @ block
+            return out
+
+        return total(over_ranges(run, n, n * p * (1 + 0.02 * p)))
+
+    def moments(self, weights: Array, centre: Floats | None) -> Floats:
+        n, p = self.shape
+        step = max(_BLAS_ENTRIES // (p + 1), 8 if self.by_rows else 128)
+
+        def run(lo: int, hi: int) -> Floats:
+            out = np.zeros((2, weights.shape[1], p + 1))
+            for first in range(lo, hi, step):
+                span = slice(first, min(first + step, hi))
+                block = np.subtract(self.values[span], 0.0 if centre is None else centre, dtype=np.float64)
+                out[:, :, 0] += np.ones(len(block)) @ weights[span]
+                out[0, :, 1:] += weights[span].T @ block
+                out[1, :, 1:] += weights[span].T @ np.square(block, out=block)
+            return out
+
+        return np.ascontiguousarray(total(over_ranges(run, n, 1.5 * n * p)).transpose(0, 2, 1))
+
+    def _take(self, chosen: Array, axis: int) -> DenseMatrix:
+        """A selection in the same memory order, so that it needs no kernels of its own."""
+        source, axis = (self.values, axis) if self.by_rows else (self.values.T, 1 - axis)
+        out = np.empty(
+            (len(chosen), source.shape[1]) if axis == 0 else (len(source), len(chosen)), source.dtype
+        )
+
+        def run(lo: int, hi: int) -> None:
+            # The default mode, "raise", would copy through a buffer.
+            if axis == 0:
+                source.take(chosen[lo:hi], 0, out[lo:hi], "clip")
+            else:
+                source[lo:hi].take(chosen, 1, out[lo:hi], "clip")
+
+        over_ranges(run, len(out), 2 * out.size)
+        return DenseMatrix(out if self.by_rows else out.T)
+
+    def take_rows(self, rows: Array) -> DenseMatrix:
+        return self._take(rows, 0)
+
+    def take_columns(self, columns: Indices) -> DenseMatrix:
+        return self._take(columns, 1)
+
+    def block(self, lo: int, hi: int) -> Array:
+        return self.values[lo:hi].astype(np.float64, copy=False)
+
+    def absolute(self) -> DenseMatrix:
+        return DenseMatrix(np.abs(self.values))
+
+    def to_scipy(self) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array(self.values, dtype=np.float64)

@@ -1,0 +1,140 @@
+"""What a design needs from the storage of X.
+
+Every method works on A = [1, X - centre], so coefficients and gradients have p + 1 rows, the intercept
+first, and one column per class. They are NumPy arrays; arrays with an entry per row of X belong to `xp`,
+and stay wherever X lies. A `centre` of None is zero.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ogive.arrays import Array, Floats, Indices
+from ogive.kernels.threads import over_ranges
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    """What is known of each row besides X. A row's weight is `unit` times its entry in `weights`, if any.
+
+    `y` is the share of the event, (n,), or of each class, (n, K), and `offset` has the same shape.
+    """
+
+    y: Array
+    weights: Array | None = None
+    offset: Array | None = None
+    unit: float = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Costs:
+    """Rough times on one core, in nanoseconds. Only their ratios decide between algorithms."""
+
+    sweep: float
+    gram: float
+    entries: float
+    sparse: bool
+
+
+class Matrix(ABC):
+    xp: Any = np
+    shape: tuple[int, int]
+    # How many entries to hold at once when working through dense blocks of rows.
+    block_entries = 2**17
+
+    @abstractmethod
+    def costs(self, outputs: int) -> Costs: ...
+
+    @abstractmethod
+    def logistic(
+        self, coef: Floats, centre: Floats | None, response: Response
+    ) -> tuple[float, Floats, Array]:
+        """The binary loss, its gradient, and each row's weighted curvature."""
+
+    @abstractmethod
+    def logistic_product(self, vector: Floats, centre: Floats | None, curvature: Array) -> Floats:
+        """A' diag(curvature) A vector."""
+
+    @abstractmethod
+    def softmax(
+        self, coef: Floats, centre: Floats | None, response: Response, weights: Array
+    ) -> tuple[float, Floats, Array]:
+        """The multinomial loss, its gradient, and each row's probabilities."""
+
+    @abstractmethod
+    def softmax_product(
+        self, vectors: Floats, centre: Floats | None, probabilities: Array, weights: Array, rough: bool
+    ) -> Floats:
+        """The multinomial Hessian times `vectors`, in single precision if `rough` and that is faster."""
+
+    @abstractmethod
+    def times(self, vectors: Floats, centre: Floats | None = None) -> Array:
+        """A vectors."""
+
+    @abstractmethod
+    def transposed_times(self, values: Array, centre: Floats | None = None) -> Floats:
+        """A' values."""
+
+    @abstractmethod
+    def gram(self, weights: Array, centre: Floats | None, rough: bool = False) -> Floats:
+        """A' diag(weights) A, in single precision if `rough` and that is faster."""
+
+    @abstractmethod
+    def moments(self, weights: Array, centre: Floats | None) -> Floats:
+        """For each column of `weights`, (n, K), the weighted sums of A and of its squares: (2, p + 1, K)."""
+
+    @abstractmethod
+    def take_rows(self, rows: Array) -> Matrix: ...
+
+    @abstractmethod
+    def take_columns(self, columns: Indices) -> Matrix:
+        """The chosen columns of X, which are in increasing order."""
+
+    @abstractmethod
+    def block(self, lo: int, hi: int) -> Array:
+        """These rows of X, as dense float64."""
+
+    @abstractmethod
+    def absolute(self) -> Matrix: ...
+
+    @abstractmethod
+    def to_scipy(self) -> Any:
+        """X as a SciPy CSR array in this process's memory."""
+
+    @abstractmethod
+    def choose_rows(self, importance: Array, rate: float, floor: float) -> Array:
+        """See `kernels.sampling.choose_rows`."""
+
+    def dense_columns(self) -> Indices:
+        """The columns that can be centred without filling in zeros."""
+        return np.arange(0 if self.costs(1).sparse else self.shape[1])
+
+    def over_ranges(self, task: Callable[[int, int], Result], cost: float) -> list[Result]:
+        """`task(lo, hi)` over ranges that cover the rows."""
+        return over_ranges(task, self.shape[0], cost)
+
+    def to_host(self, values: Any) -> Array:
+        return np.asarray(values)
+
+
+def uncentred(vectors: Floats, centre: Floats | None) -> Floats:
+    """The coefficients on [1, X] that equal these on [1, X - centre]."""
+    if centre is None:
+        return vectors
+    raw = vectors.copy()
+    raw[0] -= centre @ vectors[1:]
+    return raw
+
+
+def centre_sums(sums: Floats, centre: Floats | None) -> Floats:
+    """Turn [1, X]' values into [1, X - centre]' values, in place."""
+    if centre is not None:
+        sums[1:] -= centre[:, None] * sums[0]
+    return sums

@@ -1,0 +1,166 @@
+"""A design in parts, which may lie on disk or on other machines. Only sums and small samples are collected."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import methodcaller
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from ogive.arrays import Array, Floats, Indices
+from ogive.design.dense import DenseMatrix
+from ogive.design.matrix import Costs, Matrix, Response
+from ogive.design.mixed import with_distant_columns_dense
+from ogive.design.protocol import Classes, Design, Shift, stacked_triangle
+from ogive.design.rows import Rows
+from ogive.design.sparse import SparseMatrix
+
+Result = TypeVar("Result")
+
+# The most entries of X that a sample may bring into this process: 64 MB of dense doubles.
+_SAMPLE_ENTRIES = 2**23
+
+
+class Source(Protocol):
+    """Runs a task on every part, uncentred and with all its columns, and gives the results in order.
+
+    With `add`, it may instead give partial sums of them.
+    """
+
+    def __call__(self, task: Callable[[Rows], Result], add: bool = False) -> list[Result]: ...
+
+
+@dataclass(frozen=True)
+class _View:
+    """A task on a part as one design sees it."""
+
+    task: Callable[[Rows], Any]
+    centre: Floats | None
+    columns: Indices | None
+
+    def __call__(self, part: Rows) -> Any:
+        return self.task(part.view(self.columns, self.centre))
+
+
+class Partitioned(Design):
+    def __init__(
+        self,
+        source: Source,
+        shape: tuple[int, int],
+        classes: Classes,
+        costs: Costs,
+        first_centre: Floats | None,
+        centre: Floats | None = None,
+        columns: Indices | None = None,
+    ) -> None:
+        self.source, self.classes, self.costs = source, classes, costs
+        self.n_rows, self.n_columns = shape
+        self.first_centre, self.centre, self.columns = first_centre, centre, columns
+        self.sample_limit = int(_SAMPLE_ENTRIES * self.n_rows / (costs.entries + 4 * self.n_rows))
+
+    def gather(self, task: Callable[[Rows], Result]) -> list[Result]:
+        return self.source(_View(task, self.centre, self.columns))
+
+    def _sum(self, task: Callable[[Rows], Floats]) -> Floats:
+        parts = self.source(_View(task, self.centre, self.columns), add=True)
+        return sum(parts[1:], parts[0])
+
+    def centred(self, centre: Floats | None) -> Partitioned:
+        shape = (self.n_rows, self.n_columns)
+        return Partitioned(
+            self.source, shape, self.classes, self.costs, self.first_centre, centre, self.columns
+        )
+
+    def typical_row(self) -> Floats | None:
+        return self.first_centre
+
+    def select(self, columns: Indices) -> Partitioned:
+        if len(columns) == self.n_columns:
+            return self
+        share = (len(columns) + 1) / (self.n_columns + 1)
+        # Every pass still reads whole parts, so only the arithmetic gets cheaper.
+        costs = replace(self.costs, gram=self.costs.gram * share, entries=self.costs.entries * share)
+        first_centre, centre = (None if c is None else c[columns] for c in (self.first_centre, self.centre))
+        among_all = columns if self.columns is None else self.columns[columns]
+        return Partitioned(
+            self.source, (self.n_rows, len(columns)), self.classes, costs, first_centre, centre, among_all
+        )
+
+    def sample(self, size: int, coef: Floats | None = None) -> Rows:
+        parts = self.gather(partial(_drawn, share=size / self.n_rows, coef=coef))
+        y, weights, offset, boost = (
+            None if arrays[0] is None else np.concatenate(arrays)
+            for arrays in zip(*(part[1:] for part in parts), strict=True)
+        )
+        assert y is not None
+        return Rows(
+            _stacked([part[0] for part in parts]),
+            Response(y, weights, offset),
+            self.classes,
+            self.centre,
+            boost,
+        )
+
+    def evaluate(self, coef: Floats) -> tuple[float, Floats]:
+        sums = self._sum(partial(_loss_and_gradient, coef=coef))
+        return float(sums[0]), sums[1:].reshape(coef.shape)
+
+    def gradients(self, coefs: Sequence[Floats], columns: Indices) -> Floats:
+        return self._sum(methodcaller("gradients", coefs, columns))
+
+    def hessian(self, coef: Floats, columns: Indices | None = None, rough: bool = False) -> Floats:
+        return self._sum(methodcaller("hessian", coef, columns, rough))
+
+    def hessian_product(self, coef: Floats, vector: Floats, rough: bool = False) -> Floats:
+        # Single precision would need a copy of each part, which is made and dropped on every pass.
+        return self._sum(methodcaller("hessian_product", coef, vector))
+
+    def hessian_edges(self, coef: Floats) -> Floats:
+        return self._sum(methodcaller("hessian_edges", coef))
+
+    def class_hessians(self, coef: Floats, size: int) -> Floats:
+        return self._sum(partial(_class_hessians, coef=coef, share=size / self.n_rows))
+
+    def gram(self, weighted: bool) -> Floats:
+        return self._sum(methodcaller("gram", weighted))
+
+    def triangle(self, coef: Floats | None) -> Floats:
+        return stacked_triangle(self.gather(methodcaller("triangle", coef)))
+
+    def shift(self, coef: Floats, step: Floats) -> Shift:
+        parts: list[Shift] = self.gather(methodcaller("shift", coef, step))
+        return Shift(sum(part.chi_squared for part in parts), float(np.max([part.reach for part in parts])))
+
+    def column_sums(self, centre: Floats | None) -> Floats:
+        return self._sum(methodcaller("column_sums", centre))
+
+
+def _loss_and_gradient(rows: Rows, coef: Floats) -> Floats:
+    loss, gradient = rows.evaluate(coef)
+    return np.append(loss, gradient)
+
+
+def _class_hessians(rows: Rows, coef: Floats, share: float) -> Floats:
+    return rows.class_hessians(coef, int(share * rows.n_rows) + 1)
+
+
+def _drawn(rows: Rows, share: float, coef: Floats | None) -> tuple[Any, ...]:
+    """A part's share of a sample, as plain arrays that can travel."""
+    sample = rows.sample(int(share * rows.n_rows) + 1, coef)
+    matrix, response = sample.matrix, sample.response
+    X = matrix.to_scipy() if sample.costs.sparse else matrix.to_host(matrix.block(0, sample.n_rows))
+    per_row = (response.y, sample.weights, response.offset, sample.boost)
+    return X, *(None if values is None else matrix.to_host(values) for values in per_row)
+
+
+def _stacked(blocks: list[Array]) -> Matrix:
+    if all(isinstance(block, np.ndarray) for block in blocks):
+        return DenseMatrix(np.concatenate(blocks))
+    from scipy.sparse import csr_array, vstack
+
+    return with_distant_columns_dense(
+        SparseMatrix.from_scipy(vstack([csr_array(block) for block in blocks], format="csr"))
+    )

@@ -1,0 +1,304 @@
+"""A design whose rows are all in one place, on any `Matrix`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import combinations
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ogive.arrays import Array, Floats, Indices
+from ogive.design.matrix import Matrix, Response
+from ogive.design.protocol import Classes, Design, Shift, stacked_triangle
+from ogive.kernels.threads import spread
+
+Result = TypeVar("Result")
+
+# The share of a sample that is drawn evenly, which keeps any row from standing for very many others.
+_EVEN_SHARE = 0.2
+_CENTRE_ROWS = 512
+
+
+def class_probabilities(eta: Array, xp: Any = np) -> Array:
+    """The softmax over the last axis."""
+    odds = xp.exp(eta - eta.max(axis=-1, keepdims=True))
+    result: Array = odds / odds.sum(axis=-1, keepdims=True)
+    return result
+
+
+class Rows(Design):
+    """`boost` is, for a sample, the number of rows that each one stands for."""
+
+    def __init__(
+        self,
+        matrix: Matrix,
+        response: Response,
+        classes: Classes,
+        centre: Floats | None = None,
+        boost: Array | None = None,
+    ) -> None:
+        self.matrix, self.response, self.classes = matrix, response, classes
+        self.centre, self.boost = centre, boost
+        self.n_rows, self.n_columns = matrix.shape
+        self.sample_limit = self.n_rows
+        self.binary = response.y.ndim == 1
+        self.costs = matrix.costs(1 if self.binary else len(classes.shares))
+        self.xp = matrix.xp
+        # The last two points evaluated, since a line search may settle on the one before the last.
+        self._evaluated: list[tuple[Floats, Array]] = []
+        self._view: tuple[Indices | None, Rows] | None = None
+
+    @cached_property
+    def weights(self) -> Array:
+        given, unit = self.response.weights, self.response.unit
+        weights: Array = self.xp.full(self.n_rows, unit) if given is None else given * unit
+        return weights
+
+    @cached_property
+    def absolute(self) -> Matrix:
+        return self.matrix.absolute()
+
+    def gather(self, task: Callable[[Rows], Result]) -> list[Result]:
+        return [task(self)]
+
+    def centred(self, centre: Floats | None) -> Rows:
+        return Rows(self.matrix, self.response, self.classes, centre, self.boost)
+
+    def view(self, columns: Indices | None, centre: Floats | None) -> Rows:
+        """Some columns about a centre. The last view is kept, with its per-row state, for the next pass."""
+        last = self._view
+        if last is None or not (np.array_equal(last[0], columns) and np.array_equal(last[1].centre, centre)):  # type: ignore[arg-type]
+            last = self._view = (columns, (self if columns is None else self.select(columns)).centred(centre))
+        return last[1]
+
+    def typical_row(self) -> Floats | None:
+        dense, given = self.matrix.dense_columns(), self.response.weights
+        if not len(dense):
+            return None
+        count = min(_CENTRE_ROWS, max(2**18 // self.n_columns, 16))
+        if given is None and self.n_rows <= count:
+            matrix = self.matrix
+        elif given is None:
+            matrix = self.matrix.take_rows(self.xp.arange(0, self.n_rows, self.n_rows // count | 1))
+        else:
+            matrix = self.matrix.take_rows(self.matrix.choose_rows(given, count / float(given.sum()), 0.0))
+        centre, rows = np.zeros(self.n_columns), matrix.shape[0]
+        if len(dense) < self.n_columns:
+            matrix = matrix.take_columns(dense)
+        centre[dense] = matrix.to_host(self.xp.ones(rows) @ matrix.block(0, rows)) / rows
+        return centre
+
+    def select(self, columns: Indices) -> Rows:
+        if len(columns) == self.n_columns:
+            return self
+        centre = None if self.centre is None else self.centre[columns]
+        return Rows(self.matrix.take_columns(columns), self.response, self.classes, centre, self.boost)
+
+    def sample(self, size: int, coef: Floats | None = None) -> Rows:
+        response, rarity = self.response, 1 / self.classes.shares
+        if coef is not None:
+            importance = self.state(coef) if self.binary else self._class_curvatures(coef).sum(axis=1)
+        else:
+            if self.binary:
+                importance = response.y * (rarity[1] - rarity[0])
+                importance += rarity[0]
+            else:
+                importance = response.y @ self.xp.asarray(rarity)
+            if response.weights is not None:
+                importance *= response.weights
+        rows, stands_for = self._choose(importance, size)
+        weights = stands_for if response.weights is None else stands_for * response.weights[rows]
+        offset = None if response.offset is None else response.offset[rows]
+        boost = stands_for if self.boost is None else stands_for * self.boost[rows]
+        kept = Response(response.y[rows], weights, offset, response.unit)
+        return Rows(self.matrix.take_rows(rows), kept, self.classes, self.centre, boost)
+
+    def _choose(self, importance: Array, size: float) -> tuple[Array, Array]:
+        """Some rows, and the inverse of the chance that each had."""
+        whole = float(importance.sum())
+        rate = (1 - _EVEN_SHARE) * size / whole if whole > 0 else 0.0
+        floor = _EVEN_SHARE * size / max(self.n_rows, 1)
+        rows = self.matrix.choose_rows(importance, rate, floor)
+        return rows, 1 / self.xp.minimum(rate * importance[rows] + floor, 1.0)
+
+    def every_class(self, coef: Floats) -> Floats:
+        """`coef` with the baseline's column of zeros, if there is a baseline."""
+        return np.concatenate((np.zeros((len(coef), 1)), coef), axis=1) if self.classes.baseline else coef
+
+    def _own_classes(self, values: Floats) -> Floats:
+        return np.ascontiguousarray(values[..., 1:]) if self.classes.baseline else values
+
+    def evaluate(self, coef: Floats) -> tuple[float, Floats]:
+        del self._evaluated[1:]
+        if self.binary:
+            loss, gradient, state = self.matrix.logistic(coef, self.centre, self.response)
+        else:
+            loss, gradient, state = self.matrix.softmax(
+                self.every_class(coef), self.centre, self.response, self.weights
+            )
+            gradient = self._own_classes(gradient)
+        self._evaluated = [(coef, state), *self._evaluated]
+        return loss, gradient
+
+    def state(self, coef: Floats) -> Array:
+        """Each row's weighted curvature (binary) or probabilities (multinomial) at `coef`."""
+        for known, state in self._evaluated:
+            if known is coef or np.array_equal(known, coef):
+                return state
+        self.evaluate(coef)
+        return self._evaluated[0][1]
+
+    def _class_curvatures(self, coef: Floats) -> Array:
+        state = self.state(coef)
+        if self.binary:
+            return state[:, None]
+        own = state[:, int(self.classes.baseline) :]
+        curvatures: Array = self.xp.maximum(1 - own, 1e-16) * own * self.weights[:, None]
+        return curvatures
+
+    def predictor(self, coef: Floats) -> Array:
+        """The linear predictor of every class, with the offset: (n, K)."""
+        offset = self.response.offset
+        if self.binary:
+            eta = self.xp.zeros((self.n_rows, 2))
+            eta[:, 1] = self.matrix.times(coef, self.centre)[:, 0] + (0.0 if offset is None else offset)
+        else:
+            eta = self.matrix.times(self.every_class(coef), self.centre) + (0.0 if offset is None else offset)
+        return eta  # type: ignore[no-any-return]
+
+    def gradients(self, coefs: Sequence[Floats], columns: Indices) -> Floats:
+        if self.costs.sparse or self.n_rows > 8 * self.n_columns:
+            whole = np.zeros((len(coefs), self.n_columns + 1, self.classes.outputs))
+            whole[:, np.append(0, columns + 1)] = coefs
+            return np.array([self.evaluate(coef)[1] for coef in whole])
+        # With few rows, the residuals cost little, and one product with X serves them all.
+        narrow, y = self.select(columns), self.response.y
+        fitted = class_probabilities(
+            self.xp.stack([narrow.predictor(coef) for coef in coefs], axis=1), self.xp
+        )
+        residuals = fitted[:, :, 1:] - y[:, None, None] if self.binary else fitted - y[:, None, :]
+        values = residuals.reshape(self.n_rows, -1) * self.weights[:, None]
+        sums = self.matrix.transposed_times(values, self.centre).T.reshape(len(coefs), -1, self.n_columns + 1)
+        return sums.transpose(0, 2, 1)[:, :, -self.classes.outputs :]
+
+    def hessian(self, coef: Floats, columns: Indices | None = None, rough: bool = False) -> Floats:
+        state, narrow = self.state(coef), self if columns is None else self.select(columns)
+        if self.binary:
+            return narrow.matrix.gram(state, narrow.centre, rough)
+        # Each class's own block is minus the sum of the others in its row, which avoids forming 1 - p.
+        blocks, count = -narrow._grams_between_classes(state, rough), state.shape[1]
+        own = np.arange(count)
+        blocks[:, own, :, own] = 0.0
+        blocks[:, own, :, own] = -blocks.sum(axis=3).transpose(1, 0, 2)
+        first, size = int(self.classes.baseline), len(blocks) * self.classes.outputs
+        return np.ascontiguousarray(blocks[:, first:, :, first:]).reshape(size, size)
+
+    def _grams_between_classes(self, probabilities: Array, rough: bool) -> Floats:
+        """A' diag(w p_k p_l) A for classes k and l, indexed [:, k, :, l]."""
+        width, count = self.n_columns + 1, probabilities.shape[1]
+        if self.costs.sparse and width > 8:
+            blocks = np.zeros((width, count, width, count))
+            for one, other in combinations(range(count), 2):
+                weights = self.weights * probabilities[:, one] * probabilities[:, other]
+                blocks[:, one, :, other] = blocks[:, other, :, one] = self.matrix.gram(weights, self.centre)
+            return blocks
+        dtype = np.float32 if rough else np.float64
+        roots = (self.xp.sqrt(self.weights)[:, None] * probabilities).astype(dtype, copy=False)
+
+        def run(lo: int, hi: int) -> Array:
+            out: Array = self.xp.zeros((width * count, width * count))
+            for span, block in self.blocks(lo, hi, count):
+                wide = (block.astype(dtype, copy=False)[:, :, None] * roots[span, None, :]).reshape(
+                    len(block), -1
+                )
+                out += wide.T @ wide
+            return out
+
+        parts = self.matrix.over_ranges(run, self.costs.gram * count * count)
+        return self.matrix.to_host(sum(parts[1:], parts[0])).reshape(width, count, width, count)
+
+    def blocks(self, lo: int = 0, hi: int | None = None, copies: int = 1) -> Iterator[tuple[slice, Array]]:
+        """A, in dense blocks of rows small enough that `copies` of one fit in cache."""
+        hi, width = self.n_rows if hi is None else hi, self.n_columns + 1
+        step = max(self.matrix.block_entries // (width * copies), min(4 * width * copies, 2048))
+        for first in range(lo, hi, step):
+            span = slice(first, min(first + step, hi))
+            block = self.xp.empty((span.stop - first, width))
+            block[:, 0] = 1.0
+            block[:, 1:] = self.matrix.block(first, span.stop)
+            if self.centre is not None:
+                block[:, 1:] -= self.xp.asarray(self.centre)
+            yield span, block
+
+    def hessian_product(self, coef: Floats, vector: Floats, rough: bool = False) -> Floats:
+        state = self.state(coef)
+        if self.binary:
+            return self.matrix.logistic_product(vector, self.centre, state)
+        product = self.matrix.softmax_product(
+            self.every_class(vector), self.centre, state, self.weights, rough
+        )
+        return self._own_classes(product)
+
+    def hessian_edges(self, coef: Floats) -> Floats:
+        return self.matrix.moments(self._class_curvatures(coef), self.centre)
+
+    def class_hessians(self, coef: Floats, size: int) -> Floats:
+        curvatures = self._class_curvatures(coef)
+
+        def one_class(k: int) -> Floats:
+            own = self.xp.ascontiguousarray(curvatures[:, k])
+            rows, stands_for = self._choose(own, size)
+            return self.matrix.take_rows(rows).gram(own[rows] * stands_for, self.centre, rough=True)
+
+        return np.array(spread(one_class, range(curvatures.shape[1])))
+
+    def gram(self, weighted: bool) -> Floats:
+        return self.matrix.gram(self.weights if weighted else (self.weights > 0) * 1.0, self.centre)
+
+    def triangle(self, coef: Floats | None) -> Floats:
+        roots = self._curvature_roots(coef)
+        size = (self.n_columns + 1) * roots.shape[2]
+
+        def run(lo: int, hi: int) -> Floats:
+            triangle = np.zeros((size, size))
+            for span, block in self.blocks(lo, hi, roots.shape[1] * roots.shape[2]):
+                rows = (block[:, None, :, None] * roots[span, :, None, :]).reshape(-1, size)
+                triangle = stacked_triangle([triangle, self.matrix.to_host(rows)])
+            return triangle
+
+        return stacked_triangle(self.matrix.over_ranges(run, self.n_rows * size * (5 + 0.1 * size)))
+
+    def _curvature_roots(self, coef: Floats | None) -> Array:
+        """For each row, a matrix S whose S'S is that row's weighted curvature."""
+        xp = self.xp
+        if coef is None or self.binary:
+            roots: Array = xp.sqrt((self.weights > 0) * 1.0 if coef is None else self.state(coef))[
+                :, None, None
+            ]
+            return roots
+        fitted = self.state(coef)
+        roots = xp.sqrt(fitted * self.weights[:, None])[:, :, None] * (
+            xp.eye(fitted.shape[1]) - fitted[:, None, :]
+        )
+        return roots[:, :, int(self.classes.baseline) :]
+
+    def shift(self, coef: Floats, step: Floats) -> Shift:
+        state, xp = self.state(coef), self.xp
+        if self.binary:
+            change = xp.abs(self.matrix.times(step, self.centre)[:, 0])
+            squares = state * change * change
+        else:
+            moves = self.matrix.times(self.every_class(step), self.centre)
+            moves -= (state * moves).sum(axis=1, keepdims=True)
+            change, squares = xp.abs(moves).max(axis=1), self.weights * (state * moves * moves).sum(axis=1)
+        if self.response.weights is not None:
+            change *= self.response.weights > 0
+        if self.boost is not None:
+            change *= self.boost
+            squares *= self.boost
+        return Shift(float(squares.sum()), float(change.max()) if self.n_rows else 0.0)
+
+    def column_sums(self, centre: Floats | None) -> Floats:
+        return self.matrix.moments(self.weights[:, None], centre)[:, :, 0]

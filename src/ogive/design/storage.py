@@ -1,0 +1,69 @@
+"""The `Matrix` for whatever a user passes as X."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ogive.arrays import Array
+from ogive.design.blocks import Blocks
+from ogive.errors import InputError
+
+if TYPE_CHECKING:
+    from ogive.design.matrix import Matrix
+
+
+def is_sparse(value: object) -> bool:
+    module = sys.modules.get("scipy.sparse")
+    return module is not None and bool(module.issparse(value))
+
+
+def real_array(values: Any, name: str) -> Array:
+    """`values` as a NumPy array of real numbers, in which whatever was masked or None is NaN."""
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values
+    try:
+        if isinstance(values, np.ma.MaskedArray):
+            values = values.astype(np.float64).filled(np.nan)
+        array = np.asarray(values)
+        if array.dtype.kind == "O":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers, in rows of equal length: {error}.") from None
+    if array.dtype.kind not in "biuf":
+        advice = " For text columns, pass a table." if name == "X" and array.dtype.kind in "UST" else ""
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}.{advice}")
+    return array
+
+
+def two_dimensional(X: Any) -> Any:
+    """X as a real two-dimensional NumPy or SciPy array."""
+    if not is_sparse(X):
+        X = real_array(X, "X")
+    elif X.dtype.kind not in "biuf":
+        raise InputError(f"X must hold real numbers, not {X.dtype}.")
+    if X.ndim != 2:
+        advice = (
+            " For one column pass X.reshape(-1, 1), and for one row X.reshape(1, -1)." if X.ndim == 1 else ""
+        )
+        raise InputError(f"X must have two dimensions, rows and columns, but its shape is {X.shape}.{advice}")
+    return X
+
+
+def as_matrix(X: Any) -> Matrix:
+    """X is never written to. It is copied only to change its type or format, and never made dense."""
+    from ogive.design.dense import DenseMatrix
+
+    if isinstance(X, Blocks):
+        from ogive.design.mixed import assemble
+
+        return assemble(X)
+    X = two_dimensional(X)
+    if isinstance(X, np.ndarray):
+        return DenseMatrix(X)
+    from ogive.design.mixed import with_distant_columns_dense
+    from ogive.design.sparse import SparseMatrix
+
+    return with_distant_columns_dense(SparseMatrix.from_scipy(X))

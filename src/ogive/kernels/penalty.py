@@ -1,0 +1,94 @@
+"""The penalty l1 |x| + l2 x^2 / 2 on a box, over flat arrays.
+
+|x| is the 2-norm of a group of `size` adjacent coordinates, which is 1 unless the penalty is grouped.
+"""
+
+import math
+
+from ogive.arrays import Floats
+from ogive.kernels.jit import formula, ordered_kernel
+
+
+@formula
+def _norm(x: Floats, first: int, size: int) -> float:
+    if size == 1:
+        return abs(float(x[first]))
+    squares = 0.0
+    for k in range(first, first + size):
+        squares += x[k] * x[k]
+    return math.sqrt(squares)
+
+
+@ordered_kernel
+def penalty_change(x: Floats, step: Floats, l1: Floats, l2: Floats, size: int) -> float:
+    """P(x + step) - P(x), without the cancellation of subtracting one from the other."""
+    change = 0.0
+    for first in range(0, x.size, size):
+        growth = squares = 0.0
+        for k in range(first, first + size):
+            growth += step[k] * (2.0 * x[k] + step[k])
+            squares += (x[k] + step[k]) ** 2
+        change += 0.5 * l2[first] * growth
+        if growth != 0.0 and l1[first] > 0.0:
+            change += l1[first] * growth / (_norm(x, first, size) + math.sqrt(squares))
+    return change
+
+
+@ordered_kernel
+def least_subgradient(
+    x: Floats, slope: Floats, l1: Floats, l2: Floats, lower: Floats, upper: Floats, size: int, out: Floats
+) -> None:
+    """The smallest subgradient of the objective, given the loss's `slope`. It is zero only at the optimum."""
+    for first in range(0, x.size, size):
+        norm = _norm(x, first, size)
+        for k in range(first, first + size):
+            total = slope[k] + l2[k] * x[k] + (l1[k] * (x[k] / norm) if norm > 0.0 else 0.0)
+            blocked = (x[k] <= lower[k] and total > 0.0) or (x[k] >= upper[k] and total < 0.0)
+            out[k] = 0.0 if blocked else total
+        if norm == 0.0 and l1[first] > 0.0:
+            pull = _norm(out, first, size)
+            for k in range(first, first + size):
+                out[k] = out[k] * ((pull - l1[first]) / pull) if pull > l1[first] else 0.0
+
+
+@ordered_kernel
+def conjugate_gap(
+    x: Floats,
+    anchor: Floats,
+    slope: Floats,
+    rounding: Floats,
+    l1: Floats,
+    l2: Floats,
+    lower: Floats,
+    upper: Floats,
+    size: int,
+    scratch: Floats,
+) -> tuple[float, float]:
+    """P(x) + P*(c v) - c v.x at v = -slope, and the largest c <= 1 at which the conjugate P* is finite.
+
+    P* is bounded by splitting v between the box and the norms, as the optimality conditions at `anchor`
+    would. A coordinate of v counts as known only to within its `rounding`.
+    """
+    scale, from_box = 1.0, 0.0
+    for first in range(0, x.size, size):
+        norm = _norm(anchor, first, size)
+        for k in range(first, first + size):
+            balance = l2[k] * anchor[k] + (l1[k] * (anchor[k] / norm) if norm > 0.0 else 0.0)
+            excess = -slope[k] - balance
+            if (anchor[k] <= lower[k] and excess < 0.0) or (anchor[k] >= upper[k] and excess > 0.0):
+                from_box += excess * (anchor[k] - x[k])
+                scratch[k] = balance
+            else:
+                scratch[k] = balance + math.copysign(max(abs(excess) - rounding[k], 0.0), excess)
+        pull = _norm(scratch, first, size)
+        if l2[first] == 0.0 and scale * pull > l1[first]:
+            scale = l1[first] / pull
+    gap = scale * from_box
+    for first in range(0, x.size, size):
+        norm, pull = _norm(x, first, size), scale * _norm(scratch, first, size)
+        gap += (l1[first] + 0.5 * l2[first] * norm) * norm
+        for k in range(first, first + size):
+            gap -= scale * scratch[k] * x[k]
+        if l2[first] > 0.0 and not pull <= l1[first]:
+            gap += (pull - l1[first]) ** 2 / (2.0 * l2[first])
+    return gap, scale

@@ -1,0 +1,175 @@
+"""Steps on a quadratic model held as a matrix. `step` is the move from x, and `slope` is g + H step."""
+
+import math
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.kernels.jit import formula, kernel, ordered_kernel, part
+
+
+@part
+def _move(hessian: Floats, slope: Floats, step: Floats, j: int, to: float) -> float:
+    """Set step[j], and return the size of the change in the model's own metric."""
+    change = to - step[j]
+    if change != 0.0:
+        step[j] = to
+        for k in range(slope.size):
+            slope[k] += change * hessian[j, k]
+    return float(change * change * hessian[j, j])
+
+
+@formula
+def _clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+@ordered_kernel
+def descend(
+    hessian: Floats,
+    slope: Floats,
+    x: Floats,
+    step: Floats,
+    l1: Floats,
+    l2: Floats,
+    lower: Floats,
+    upper: Floats,
+    sweeps: int,
+    tolerance: float,
+) -> bool:
+    """Coordinate descent. True once a sweep moves by less than `tolerance` times the whole step, squared."""
+    for _ in range(sweeps):
+        moved = length = 0.0
+        for j in range(x.size):
+            curvature = hessian[j, j] + l2[j]
+            if curvature <= 0.0:
+                continue
+            # Working in the step, not in x + step, keeps the digits of a step that is tiny beside x.
+            smooth = slope[j] + l2[j] * (x[j] + step[j])
+            rise, fall = step[j] - (smooth + l1[j]) / curvature, step[j] - (smooth - l1[j]) / curvature
+            to = _clip(_clip(-x[j], rise, fall), lower[j] - x[j], upper[j] - x[j])
+            moved += _move(hessian, slope, step, j, to)
+            length += to * to * curvature
+        if moved <= tolerance * length:
+            return True
+    return False
+
+
+@ordered_kernel
+def _shrinkage(target: Floats, threshold: float, lower: Floats, upper: Floats) -> float:
+    """The t for which clip(t target) is the proximal point of threshold * |x| on the box."""
+    norm = math.sqrt((target * target).sum())
+    low, high = 0.0, 1.0
+    share = max(0.0, 1.0 - threshold / norm) if norm > 0.0 else 0.0
+    for attempt in range(60):
+        squares, clipped = 0.0, False
+        for k in range(target.size):
+            value = _clip(share * target[k], lower[k], upper[k])
+            squares += value * value
+            clipped |= value != share * target[k]
+        if attempt == 0 and not clipped:
+            return share
+        if math.sqrt(squares) * (1.0 - share) > threshold * share or share == 0.0:
+            low = share
+        else:
+            high = share
+        share = 0.5 * (low + high)
+    return low
+
+
+@ordered_kernel
+def descend_groups(
+    hessian: Floats,
+    slope: Floats,
+    x: Floats,
+    step: Floats,
+    l1: Floats,
+    l2: Floats,
+    lower: Floats,
+    upper: Floats,
+    sweeps: int,
+    tolerance: float,
+    size: int,
+) -> bool:
+    """As `descend`, by groups. Each takes a proximal step under Gershgorin's bound on its curvature."""
+    target = np.empty(size)
+    for _ in range(sweeps):
+        moved = length = 0.0
+        for first in range(0, x.size, size):
+            group = slice(first, first + size)
+            curvature = 0.0
+            for j in range(first, first + size):
+                row_sum = 0.0
+                for k in range(first, first + size):
+                    row_sum += abs(hessian[j, k])
+                curvature = max(curvature, row_sum + l2[j])
+            if curvature <= 0.0:
+                continue
+            for j in range(first, first + size):
+                target[j - first] = x[j] + step[j] - (slope[j] + l2[j] * (x[j] + step[j])) / curvature
+            share = _shrinkage(target, l1[first] / curvature, lower[group], upper[group])
+            for j in range(first, first + size):
+                to = _clip(share * target[j - first], lower[j], upper[j]) - x[j]
+                moved += _move(hessian, slope, step, j, to)
+                length += to * to * curvature
+        if moved <= tolerance * length:
+            return True
+    return False
+
+
+@part
+def _solve(root: Floats, residual: Floats, out: Floats, count: int) -> None:
+    """out = -(R'R)^-1 residual, on the leading `count` coordinates."""
+    for j in range(count):
+        out[j] = -residual[j]
+    for j in range(count):
+        out[j] /= root[j, j]
+        value, tail, row = out[j], out[j + 1 : count], root[j, j + 1 : count]
+        for k in range(tail.size):
+            tail[k] -= value * row[k]
+    for j in range(count - 1, -1, -1):
+        value, tail, row = out[j], out[j + 1 : count], root[j, j + 1 : count]
+        for k in range(tail.size):
+            value -= row[k] * tail[k]
+        out[j] = value / root[j, j]
+
+
+@part
+def _delete_column(root: Floats, column: int, count: int) -> None:
+    """Remove a column of the triangle R, and restore its shape by Givens rotations."""
+    for i in range(count):
+        for k in range(max(column, i - 1), count - 1):
+            root[i, k] = root[i, k + 1]
+    for i in range(column, count - 1):
+        radius = math.hypot(root[i, i], root[i + 1, i])
+        cos, sin = root[i, i] / radius, root[i + 1, i] / radius
+        above, below = root[i, i : count - 1], root[i + 1, i : count - 1]
+        for k in range(above.size):
+            above[k], below[k] = cos * above[k] + sin * below[k], cos * below[k] - sin * above[k]
+
+
+@kernel
+def walk_face(root: Floats, residual: Floats, step: Floats, low: Floats, high: Floats) -> None:
+    """Minimise the model whose Hessian is R'R, holding each coordinate of `step` once it meets a limit.
+
+    `root` and `residual`, the gradient at `step`, are used up.
+    """
+    place, direction = np.empty(step.size, np.int64), np.empty(step.size)
+    for j in range(step.size):
+        place[j] = j
+    for count in range(step.size, 0, -1):
+        _solve(root, residual, direction, count)
+        length, blocker, wall = 1.0, -1, 0.0
+        for j in range(count):
+            limit = high[place[j]] if direction[j] > 0.0 else low[place[j]]
+            if direction[j] != 0.0 and (limit - step[place[j]]) / direction[j] < length:
+                length, blocker, wall = max((limit - step[place[j]]) / direction[j], 0.0), j, limit
+        for j in range(count):
+            step[place[j]] += length * direction[j]
+            residual[j] *= 1.0 - length
+        if blocker < 0:
+            return
+        step[place[blocker]] = wall
+        _delete_column(root, blocker, count)
+        for j in range(blocker, count - 1):
+            place[j], residual[j] = place[j + 1], residual[j + 1]

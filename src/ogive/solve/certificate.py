@@ -1,0 +1,87 @@
+"""A proof of how far a point is from the optimum, by weak duality.
+
+For any probabilities t, with u = A'W(t - y), the excess of the objective at b is at most
+
+    sum_i w_i KL(t_i, p_i)  +  P(b) + P*(-u) + u.b
+
+where P* is the conjugate of the penalty and bounds. Here t is the first-order change of p under a step d,
+so u = g + H d, and with d the Newton step the bound is tight. P* is finite only if u is zero on every
+unpenalised coefficient, so d is corrected until it is. A t strictly inside the simplex with such a u also
+proves that a finite optimum exists. H may come from a sample: only those rows then move, and further.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.solve.factor import RESOLVABLE
+from ogive.solve.gram import Gram
+from ogive.solve.krylov import Operator
+from ogive.solve.penalty import EPSILON, Penalty
+from ogive.solve.problem import Point
+
+# t is inside the simplex up to a reach of 1. Half of that leaves room for any rounding.
+_REACH = 0.5
+_CORRECTIONS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Proof:
+    """`gap` is relative, and infinite where the step proves nothing.
+
+    A `fragile` proof rests on a nearly singular Hessian, in which rounding could hide a separation.
+    """
+
+    gap: float
+    step: Floats
+    dual_shift: float
+    fragile: bool
+
+
+def prove(model: Gram | Operator, point: Point, penalty: Penalty, step: Floats) -> Proof:
+    """`model` must be the Hessian at `point`, in double precision."""
+    rounding = np.sqrt(np.abs(model.diagonal)) * (16 * EPSILON * math.sqrt(point.loss))
+    step, slope, fragile = _correct(model, point, penalty, step, rounding)
+    shift = model.design.shift(point.coef, step)
+    from_penalty, scale = penalty.dual_gap(point.coef, penalty.advance(point.coef, step), slope, rounding)
+    # KL(t, p) <= (1 + reach) chi^2 / 2. Scaling u moves t towards y, and KL is convex with KL(y, p) <= loss.
+    divergence = scale * 0.5 * (1 + shift.reach) * shift.chi_squared + (1 - scale) * point.loss
+    excess = divergence + max(from_penalty, 0.0) + _allowance(point, model.design.centre)
+    proven = shift.reach <= _REACH and excess < point.objective
+    return Proof(
+        excess / (point.objective - excess) if proven else math.inf, step, shift.chi_squared, fragile
+    )
+
+
+def _correct(
+    model: Gram | Operator, point: Point, penalty: Penalty, step: Floats, rounding: Floats
+) -> tuple[Floats, Floats, bool]:
+    """The step, adjusted so that u vanishes on the unpenalised coefficients; u; and whether it is fragile."""
+    slope = point.gradient + model.product(step)
+    loose = penalty.pattern.loose
+    if penalty.pattern.bounded:
+        anchor = penalty.advance(point.coef, step)
+        loose = loose & ~(
+            ((anchor <= penalty.lower) & (slope > 0)) | ((anchor >= penalty.upper) & (slope < 0))
+        )
+    # An intercept alone cannot separate classes that all occur.
+    factor = model.loose_factor(penalty, loose) if loose[1:].any() else None
+    fragile = factor is not None and factor.rcond() < RESOLVABLE
+    for _ in range(_CORRECTIONS):
+        if not (np.abs(slope[loose]) > rounding[loose]).any():
+            break
+        factor = factor or model.loose_factor(penalty, loose)
+        step = step.copy()
+        step[loose] -= factor.solve(slope[loose])
+        slope = point.gradient + model.product(step)
+    return step, slope, fragile
+
+
+def _allowance(point: Point, centre: Floats | None) -> float:
+    """For rounding in the objective, and in the intercept once the centring is undone."""
+    from_centre = 0.0 if centre is None else EPSILON * float((np.abs(centre) @ np.abs(point.coef[1:])).max())
+    return 8 * EPSILON * point.objective + from_centre**2 * min(point.loss, 0.25)

@@ -1,0 +1,58 @@
+"""Triangular factors of symmetric matrices that may be singular."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ogive.arrays import Floats
+from ogive.solve.problem import NotFinite
+
+# Below this reciprocal condition number, after scaling, a Cholesky solve keeps fewer than five digits.
+RESOLVABLE = 1e-11
+
+
+@dataclass(frozen=True, slots=True)
+class Factor:
+    """An upper triangle R, in C order, with R'R the matrix whose `diagonal` this is, plus any damping."""
+
+    root: Floats
+    diagonal: Floats
+    damped: bool = False
+
+    def solve(self, vector: Floats) -> Floats:
+        solution: Floats = lapack.dpotrs(self.root.T, vector, 1)[0]
+        return solution
+
+    def least_pivot(self) -> float:
+        """A cheap upper estimate of `rcond`."""
+        return 0.0 if self.damped else float((self.root.diagonal() ** 2 / self.diagonal).min())
+
+    def rcond(self) -> float:
+        """About the smallest eigenvalue of the matrix, once scaled to a unit diagonal."""
+        if self.damped:
+            return 0.0
+        return float(lapack.dpocon((self.root / np.sqrt(self.diagonal)).T, 1.0, uplo="L")[0])
+
+
+def cholesky(matrix: Floats, damping: float = 1e-14, always: bool = False) -> Factor:
+    """Factorise, adding a multiple of the diagonal, from `damping` up, if that is needed or `always`.
+
+    The matrix's own diagonal is used as working space.
+    """
+    diagonal = matrix.diagonal().copy()
+    if not always:
+        lower, failure = lapack.dpotrf(matrix.T, 1)
+        if not failure and np.isfinite(lower[-1, -1]):
+            return Factor(lower.T, diagonal)
+    if not np.isfinite(matrix).all():
+        raise NotFinite
+    diagonal = np.where(diagonal > 0, diagonal, 1.0)
+    while True:
+        np.fill_diagonal(matrix, diagonal * (1 + damping))
+        lower, failure = lapack.dpotrf(matrix.T, 1)
+        if not failure:
+            return Factor(lower.T, diagonal, damped=True)
+        damping *= 30

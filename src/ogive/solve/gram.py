@@ -1,0 +1,189 @@
+"""Newton directions from a Hessian held as a matrix: by Cholesky, or by coordinate descent on it."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg import blas
+
+from ogive.arrays import Floats, Indices, Mask
+from ogive.design.protocol import Design, stacked_triangle
+from ogive.kernels.quadratic import descend, descend_groups, walk_face
+from ogive.solve.factor import Factor, cholesky
+from ogive.solve.penalty import Face, Penalty
+from ogive.solve.problem import Point
+
+_ROUNDS = 30
+_SECANTS = 12
+
+
+class Gram:
+    """The Hessian of `design` at `coef`, which `learn` then keeps roughly up to date.
+
+    It is `rough` if it may be in single precision. With a `root` from QR, it resolves columns that are
+    too nearly collinear for Cholesky. Given `rows` of the coefficients, it is only their block.
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        coef: Floats,
+        rough: bool = False,
+        by_qr: bool = False,
+        rows: Indices | None = None,
+    ) -> None:
+        self.design, self.coef, self.rough = design, coef, rough
+        self.root = design.triangle(coef) if by_qr else None
+        if self.root is None:
+            self.matrix = design.hessian(coef, None if rows is None else rows[1:] - 1, rough)
+        else:
+            self.matrix = self.root.T @ self.root
+        self.diagonal = self.matrix.diagonal().reshape(-1, coef.shape[1])
+        self.least_damping = 1e-7 if rough else 1e-14
+        self._factored: tuple[Penalty, Indices | None, Factor] | None = None
+        self._secants: list[tuple[Floats, Floats]] = []
+
+    def product(self, step: Floats) -> Floats:
+        flat = step.ravel()
+        result = self.matrix @ flat if self.root is None else (self.root @ flat) @ self.root
+        return result.reshape(step.shape)
+
+    def factor(self, penalty: Penalty, free: Indices | None, face: Face | None = None) -> Factor:
+        """The factor of the objective's Hessian on the `free` coordinates, or on all."""
+        bends = self._class_blocks(penalty, face)
+        if self.root is not None:
+            return self._factor_by_qr(penalty, free, bends)
+        matrix = self.matrix.copy() if free is None else self.matrix.take(free, 0).take(free, 1)
+        if bends is None:
+            l2 = penalty.l2.ravel()
+            matrix.ravel()[:: len(matrix) + 1] += l2 if free is None else l2[free]
+        else:
+            matrix += _block_diagonal(bends, free)
+        return cholesky(matrix, self.least_damping, always=face is not None)
+
+    def _class_blocks(self, penalty: Penalty, face: Face | None) -> Floats | None:
+        """The penalty's curvature as one K x K block a column, unless it is only the ridge."""
+        balanced, count = penalty.pattern.balanced, self.coef.shape[1]
+        if not len(balanced) and (face is None or face.radial is None):
+            return None
+        blocks = penalty.l2[:, :, None] * np.eye(count)
+        # Steps in a balanced row sum to zero, so curvature along the sum changes nothing but the rank.
+        blocks[balanced] += self.diagonal[balanced].mean(axis=1)[:, None, None] / count
+        if face is not None and face.radial is not None and face.bend is not None:
+            blocks += face.bend[:, :, None] * (
+                np.eye(count) - face.radial[:, :, None] * face.radial[:, None, :]
+            )
+        return blocks
+
+    def _factor_by_qr(self, penalty: Penalty, free: Indices | None, bends: Floats | None) -> Factor:
+        assert self.root is not None
+        values, vectors = np.linalg.eigh(
+            penalty.l2[:, :, None] * np.eye(self.coef.shape[1]) if bends is None else bends
+        )
+        roots = np.sqrt(np.maximum(values, 0))[:, :, None] * vectors.transpose(0, 2, 1)
+        stack = np.concatenate((self.root, _block_diagonal(roots, None)))[
+            :, slice(None) if free is None else free
+        ]
+        diagonal = (stack * stack).sum(axis=0)
+        diagonal[diagonal == 0] = 1.0
+        root = stacked_triangle([stack, np.diag(1e-14 * np.sqrt(diagonal))])
+        return Factor(np.ascontiguousarray(root), diagonal)
+
+    def smooth_factor(self, penalty: Penalty) -> tuple[Indices | None, Factor]:
+        if self._factored is None or self._factored[0] is not penalty:
+            free = np.flatnonzero(~penalty.pattern.pinned) if penalty.pattern.any_pinned else None
+            self._factored = (penalty, free, self.factor(penalty, free))
+        return self._factored[1:]
+
+    def loose_factor(self, penalty: Penalty, loose: Mask) -> Factor:
+        if penalty.pattern.smooth and (loose | penalty.pattern.pinned).all():
+            return self.smooth_factor(penalty)[1]
+        return self.factor(penalty, np.flatnonzero(loose))
+
+    def learn(self, penalty: Penalty, moved: Floats, turned: Floats) -> None:
+        """A BFGS update, from a step and the change that it made in the gradient."""
+        step, change = moved.ravel(), turned.ravel()
+        if self.root is not None or not step @ change > 0:
+            return
+        if penalty.pattern.smooth:
+            # Kept apart, so that the factor need not be redone.
+            self._secants = [*self._secants[-_SECANTS:], (step, change)]
+            return
+        predicted = self.matrix @ step
+        if step @ predicted > 0:
+            blas.dger(1 / (step @ change), change, change, a=self.matrix.T, overwrite_a=True)
+            blas.dger(-1 / (step @ predicted), predicted, predicted, a=self.matrix.T, overwrite_a=True)
+
+    def direction(self, point: Point, penalty: Penalty, accuracy: float) -> Floats:
+        """The step that minimises the model, to within `accuracy` times its length."""
+        if not penalty.pattern.smooth:
+            return self._descend(point, penalty, accuracy)
+        if penalty.pattern.any_pinned and penalty.pattern.pinned.all():
+            return np.zeros(point.coef.shape)
+        free, factor = self.smooth_factor(penalty)
+        pull = (-point.gradient - penalty.l2 * point.coef).ravel()
+        l2, pairs = penalty.l2.ravel(), []
+        for moved, turned in reversed(self._secants):  # the two loops of L-BFGS
+            turned = turned + l2 * moved
+            scaled = moved / (moved @ turned)
+            share = scaled @ pull
+            pull -= share * turned
+            pairs.append((moved, turned, scaled, share))
+        if free is None:
+            step = factor.solve(pull)
+        else:
+            step = np.zeros(pull.size)
+            step[free] = factor.solve(pull[free])
+        for moved, turned, scaled, share in reversed(pairs):
+            step += share * moved - (turned @ step) * scaled
+        return step.reshape(point.coef.shape)
+
+    def _descend(self, point: Point, penalty: Penalty, accuracy: float) -> Floats:
+        """Coordinate descent finds the signs. Where it is slow, an exact solve on their face finishes."""
+        x, step, slope = point.coef, np.zeros(point.coef.shape), point.gradient.copy()
+        # About as many sweeps as one factorisation costs.
+        sweeps = 3 + np.count_nonzero(x) // 24
+        for _ in range(_ROUNDS):
+            arguments = (
+                self.matrix,
+                slope.ravel(),
+                x.ravel(),
+                step.ravel(),
+                *penalty.flat(),
+                sweeps,
+                accuracy**2,
+            )
+            if descend(*arguments) if penalty.group == 1 else descend_groups(*arguments, penalty.group):
+                break
+            if penalty.symmetric:
+                step = penalty.balance(step)
+            step = self._solve_face(point, penalty, step, penalty.face(x, step, slope))
+            slope = point.gradient + self.product(step)
+        return penalty.balance(step) if penalty.symmetric else step
+
+    def _solve_face(self, point: Point, penalty: Penalty, step: Floats, face: Face) -> Floats:
+        free = np.flatnonzero(face.free)
+        if not len(free):
+            return step
+        own = step.ravel()[free]
+        limits = face.low.ravel()[free], face.high.ravel()[free]
+        walk_face(self.factor(penalty, free, face).root, face.residual.ravel()[free], own, *limits)
+        solved = step.copy()
+        solved.ravel()[free] = own
+        if face.radial is None:
+            return solved
+        # A norm is not quadratic, so for groups this was only a Newton step, which may overshoot.
+        slope, x = point.gradient + self.product(step), point.coef + step
+        for share in 0.5 ** np.arange(8):
+            trial = penalty.confine(point.coef, step + share * (solved - step), face)
+            move = trial - step
+            if np.vdot(slope + 0.5 * self.product(move), move) + penalty.change(x, move) <= 0:
+                return trial
+        return step
+
+
+def _block_diagonal(blocks: Floats, free: Indices | None) -> Floats:
+    rows, classes = np.divmod(np.arange(blocks[:, 0].size) if free is None else free, blocks.shape[1])
+    matrix = np.zeros((len(rows), len(rows)))
+    one, other = np.nonzero(rows[:, None] == rows)
+    matrix[one, other] = blocks[rows[one], classes[one], classes[other]]
+    return matrix

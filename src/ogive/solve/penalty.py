@@ -1,0 +1,180 @@
+"""The penalty and bounds, one entry per coefficient."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ogive.arrays import Floats, Indices, Mask
+from ogive.kernels.penalty import conjugate_gap, least_subgradient, penalty_change
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True, slots=True)
+class Pattern:
+    """What kind each coefficient is, which does not depend on the strength of the penalty.
+
+    `pinned` ones have equal bounds, and `loose` ones can move without any penalty. In a `balanced` row the
+    loss is blind to a common shift of all classes, and the optimum has them sum to zero. The problem is
+    `smooth` if no coefficient that can move has an L1 term or a bound.
+    """
+
+    pinned: Mask
+    loose: Mask
+    balanced: Indices
+    smooth: bool
+    bounded: bool
+    any_pinned: bool
+    pure_lasso: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Face:
+    """The piece of the objective around x on which it is smooth.
+
+    The `free` coefficients may take a step between `low` and `high`, and `residual` is the gradient there.
+    For groups, the norm adds a curvature of `bend` at right angles to `radial`.
+    """
+
+    free: Mask
+    residual: Floats
+    low: Floats
+    high: Floats
+    radial: Floats | None = None
+    bend: Floats | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Penalty:
+    """The sum of l1 |x| + l2 x^2 / 2, for x within its bounds. Each array has the shape of the coefficients.
+
+    If `group` is above 1, |x| is the 2-norm of a whole row.
+    """
+
+    l1: Floats
+    l2: Floats
+    lower: Floats
+    upper: Floats
+    group: int
+    symmetric: bool
+    pattern: Pattern
+
+    @classmethod
+    def of(cls, l1: Floats, l2: Floats, lower: Floats, upper: Floats, group: int, symmetric: bool) -> Penalty:
+        pinned = lower == upper
+        limited = (lower > -np.inf) | (upper < np.inf)
+        kinked, flat = (l1 > 0) & ~pinned, (l2 == 0) & ~pinned
+        bounded = bool((limited & ~pinned).any())
+        balanced = np.empty(0, np.intp)
+        if symmetric:
+            balanced = np.flatnonzero(~(limited if group > 1 else limited | kinked).any(axis=1))
+        pattern = Pattern(
+            pinned=pinned,
+            loose=flat & ~kinked,
+            balanced=balanced,
+            smooth=not (bounded or kinked.any()),
+            bounded=bounded,
+            any_pinned=bool(pinned.any()),
+            pure_lasso=bool((flat & kinked).any()),
+        )
+        return cls(l1, l2, lower, upper, group, symmetric, pattern)
+
+    def scaled(self, lam: float) -> Penalty:
+        if lam == 0:
+            return Penalty.of(0 * self.l1, 0 * self.l2, self.lower, self.upper, self.group, self.symmetric)
+        return Penalty(
+            self.l1 * lam, self.l2 * lam, self.lower, self.upper, self.group, self.symmetric, self.pattern
+        )
+
+    def select(self, rows: Indices) -> Penalty:
+        arrays = (array[rows] for array in (self.l1, self.l2, self.lower, self.upper))
+        return Penalty.of(*arrays, self.group, self.symmetric)  # type: ignore[call-arg,arg-type]
+
+    def pinning(self, where: Mask, values: Floats | float = 0.0) -> Penalty:
+        lower, upper = np.where(where, values, self.lower), np.where(where, values, self.upper)
+        return Penalty.of(self.l1, self.l2, lower, upper, self.group, self.symmetric)
+
+    @property
+    def unlimited(self) -> Mask:
+        """The coefficients that can run off to infinity."""
+        return self.pattern.loose & ((self.lower == -np.inf) | (self.upper == np.inf))
+
+    def flat(self) -> tuple[Floats, Floats, Floats, Floats]:
+        return self.l1.ravel(), self.l2.ravel(), self.lower.ravel(), self.upper.ravel()
+
+    def value(self, x: Floats) -> float:
+        return self.change(np.zeros(x.shape), x)
+
+    def change(self, x: Floats, step: Floats) -> float:
+        return penalty_change(x.ravel(), step.ravel(), self.l1.ravel(), self.l2.ravel(), self.group)
+
+    def subgradient(self, x: Floats, slope: Floats) -> Floats:
+        """The objective's smallest subgradient, given the loss's gradient."""
+        out = np.empty(x.shape)
+        least_subgradient(x.ravel(), slope.ravel(), *self.flat(), self.group, out.ravel())
+        return out
+
+    def dual_gap(self, x: Floats, anchor: Floats, slope: Floats, rounding: Floats) -> tuple[float, float]:
+        """See `kernels.penalty.conjugate_gap`."""
+        vectors = x.ravel(), anchor.ravel(), slope.ravel(), rounding.ravel()
+        return conjugate_gap(*vectors, *self.flat(), self.group, np.empty(x.size))
+
+    def norms(self, x: Floats) -> Floats:
+        """|x|, in a shape that broadcasts against x."""
+        return np.sqrt((x * x).sum(axis=-1, keepdims=True)) if self.group > 1 else np.abs(x)
+
+    def feasible(self, x: Floats) -> Floats:
+        """The nearest point within the bounds, with its balanced rows summing to zero."""
+        return self.balance(np.minimum(np.maximum(x, self.lower), self.upper))
+
+    def balance(self, x: Floats) -> Floats:
+        """Make the balanced rows sum to zero, in place."""
+        rows = self.pattern.balanced
+        if len(rows) == len(x):
+            x -= x @ np.full((x.shape[1], 1), 1 / x.shape[1])
+        elif len(rows):
+            x[rows] -= x[rows].mean(axis=1, keepdims=True)
+        return x
+
+    def advance(self, x: Floats, step: Floats) -> Floats:
+        """x + step, landing exactly on any bound that the step was meant to reach."""
+        moved = x + step
+        if self.pattern.bounded:
+            moved = np.where(step <= self.lower - x, self.lower, moved)
+            moved = np.where(step >= self.upper - x, self.upper, moved)
+            moved = np.minimum(np.maximum(moved, self.lower), self.upper)
+        return moved
+
+    def face(self, origin: Floats, step: Floats, slope: Floats, curvature: Floats | None = None) -> Face:
+        """The face at origin + step, with limits on the whole step.
+
+        Given the Hessian's diagonal as `curvature`, it takes in the coefficients that are pulled off a
+        bound or off zero.
+        """
+        x = self.advance(origin, step)
+        residual, norms = self.subgradient(x, slope), self.norms(x)
+        free = (x > self.lower) & (x < self.upper) & ((norms > 0) | (self.l1 == 0))
+        if curvature is not None:
+            free |= residual != 0
+        face = Face(free, residual, self.lower - origin, self.upper - origin)
+        if self.group == 1:
+            side = np.where(x != 0, x, -residual) * (self.l1 > 0)
+            np.maximum(face.low, -origin, out=face.low, where=side > 0)
+            np.minimum(face.high, -origin, out=face.high, where=side < 0)
+            return face
+        if curvature is not None:
+            # A group at zero is given the direction and length that a diagonal Newton step would give it.
+            x = np.where(norms > 0, x, -residual / (curvature + self.l2).mean(axis=1, keepdims=True))
+            norms = self.norms(x)
+        inverse = np.where((norms > 0) & (self.l1[:, :1] > 0), 1 / norms, 0.0)
+        return replace(face, radial=x * inverse, bend=self.l1[:, :1] * inverse)
+
+    def confine(self, origin: Floats, step: Floats, face: Face) -> Floats:
+        """The step, cut back wherever it leaves the face."""
+        step = np.minimum(np.maximum(step, face.low), face.high)
+        if face.radial is not None:
+            crossed = ((origin + step) * face.radial).sum(axis=1) < 0
+            step[crossed] = np.clip(-origin, face.low, face.high)[crossed]
+        return step

@@ -1,0 +1,124 @@
+"""A design and a penalty, and points at which they have been evaluated."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.design.matrix import uncentred
+from ogive.design.protocol import Design
+from ogive.errors import InputError
+from ogive.solve.penalty import Penalty
+
+# The certificate factorises their block of the Hessian, which at this size takes 800 MB.
+UNPENALISED_LIMIT = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """The options of the canonical objective, apart from lambda. Bounds broadcast to (p, outputs)."""
+
+    l1_ratio: float = 0.0
+    standardize: bool = False
+    fit_intercept: bool = True
+    intercept_penalty: float = 0.0
+    l1_factor: Floats | None = None
+    l2_factor: Floats | None = None
+    lower: Floats | None = None
+    upper: Floats | None = None
+    grouped: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """`gradient` is that of the loss alone."""
+
+    coef: Floats
+    loss: float
+    gradient: Floats
+    objective: float
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    design: Design
+    penalty: Penalty
+
+    def at(self, coef: Floats) -> Point:
+        loss, gradient = self.design.evaluate(coef)
+        return Point(coef, loss, gradient, loss + self.penalty.value(coef))
+
+    def scaled(self, lam: float) -> Problem:
+        return Problem(self.design, self.penalty.scaled(lam))
+
+    def null_coef(self) -> Floats:
+        """The fit of a free intercept alone, which is exact unless there is an offset."""
+        classes, coef = self.design.classes, np.zeros(self.penalty.l1.shape)
+        if self.penalty.pattern.loose[0].all():
+            logits = np.log(classes.shares)
+            if classes.mean_offset is not None:
+                logits -= classes.mean_offset
+            coef[0] = logits[1:] - logits[0] if classes.baseline else logits
+        return self.penalty.feasible(coef)
+
+    def to_raw(self, coef: Floats) -> Floats:
+        return uncentred(coef, self.design.centre)
+
+    def from_raw(self, coef: Floats) -> Floats:
+        return uncentred(coef, None if self.design.centre is None else -self.design.centre)
+
+    def violation(self, point: Point) -> float:
+        """The largest violation of the optimality conditions, in raw units."""
+        gradient, centre = point.gradient, self.design.centre
+        if centre is not None:
+            gradient = gradient.copy()
+            gradient[1:] += centre[:, None] * gradient[0]
+        return float(np.abs(self.penalty.subgradient(point.coef, gradient)).max())
+
+
+def pose(design: Design, terms: Terms) -> Problem:
+    """The problem at lambda = 1. Columns are centred when a free intercept can absorb the shift."""
+    if terms.fit_intercept and terms.intercept_penalty == 0:
+        design = design.centred(design.typical_row())
+    outputs = design.classes.outputs
+    l1, l2, lower, upper = arrays = np.empty((4, design.n_columns + 1, outputs))
+    l1[1:], l2[1:], lower[:], upper[:] = terms.l1_ratio, 1 - terms.l1_ratio, -np.inf, np.inf
+    l1[0], l2[0] = terms.l1_ratio * terms.intercept_penalty, (1 - terms.l1_ratio) * terms.intercept_penalty**2
+    if terms.lower is not None:
+        lower[1:] = terms.lower
+    if terms.upper is not None:
+        upper[1:] = terms.upper
+    if not terms.fit_intercept:
+        arrays[:, 0] = 0.0
+    excluded = np.zeros(design.n_columns, bool)
+    if terms.standardize:
+        variance = design.moments.variance
+        if not np.isfinite(variance).all():
+            raise NotFinite
+        excluded |= variance == 0
+        l1[1:] *= np.sqrt(variance)[:, None]
+        l2[1:] *= variance[:, None]
+    for strength, factor in ((l1, terms.l1_factor), (l2, terms.l2_factor)):
+        if factor is not None:
+            excluded |= np.isinf(factor)
+            strength[1:] *= np.where(np.isinf(factor), 0.0, factor)[:, None]
+    if excluded.any():
+        rows = np.flatnonzero(excluded) + 1
+        lower[rows] = upper[rows] = np.clip(0.0, lower[rows], upper[rows])
+    penalty = Penalty.of(l1, l2, lower, upper, outputs if terms.grouped else 1, not design.classes.baseline)
+    return Problem(design, penalty)
+
+
+def require_manageable(penalty: Penalty) -> None:
+    count = int(np.count_nonzero(penalty.pattern.loose))
+    if count > UNPENALISED_LIMIT:
+        raise InputError(
+            f"The model has {count:,} unpenalised coefficients, and the limit is {UNPENALISED_LIMIT:,}, because "
+            f"their Hessian would take {8e-9 * count**2:,.1f} GB. Add a ridge penalty (lam > 0)."
+        )
+
+
+class NotFinite(InputError):
+    """A pass over X gave NaN or infinity. The caller, who knows the names, finds out where."""

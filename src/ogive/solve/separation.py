@@ -1,0 +1,184 @@
+"""The search for a direction along which the loss falls for ever, by linear programming.
+
+The program has one constraint for each row and rival class, but only the few that bind are ever written
+down: each round solves it on those, checks the answer on all rows, and adds the rows that it got wrong.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ogive.arrays import Floats, Mask
+from ogive.design.margins import Margins, measure_margins, merge_margins
+from ogive.solve.problem import Problem
+from ogive.solve.records import Separation, with_intercept
+
+_ROUNDS = 200
+
+
+def find_separation(problem: Problem, coef: Floats, step: Floats) -> Separation | None:
+    """`coef` and the Newton `step` from it only guide the search. What is returned is verified on all rows."""
+    search = _Search(problem, coef)
+    everything = np.ones(len(search.columns), bool)
+    # Under separation the step keeps its length in the separating columns, and dies away in the others.
+    weights = search.importance(step)
+    likely = weights >= 1e-3 * weights.max()
+    found = None if likely.all() else search.widest(likely)
+    if found is None:
+        found = search.widest(everything)
+    if found is None:
+        return None
+    direction, margins = found
+    weights = search.importance(coef if margins.pairs_ahead == margins.pairs else step)
+    used = search.importance(search.padded(direction)) > 0
+    used = search.fewest(used, weights, margins.pairs_ahead)
+    return Separation(search.columns[used], margins.rows_ahead, margins.pairs_ahead == margins.pairs)
+
+
+class _Search:
+    """The program's variables are coefficients on standardised columns, each between -1 and 1."""
+
+    def __init__(self, problem: Problem, coef: Floats) -> None:
+        penalty, unlimited = problem.penalty, problem.penalty.unlimited
+        self.columns = np.flatnonzero(unlimited[1:].any(axis=1))
+        self.rows, self.shape = with_intercept(self.columns), coef.shape
+        self.design = problem.design.select(self.columns)
+        self.baseline = int(self.design.classes.baseline)
+        self.lower = self._every_class(-1.0 * (unlimited & (penalty.lower == -np.inf))[self.rows])
+        self.upper = self._every_class(1.0 * (unlimited & (penalty.upper == np.inf))[self.rows])
+        moments = self.design.moments
+        # Centring fills in zeros, so it is kept for the columns that need it.
+        far = (moments.mean**2 > 25 * moments.variance) & unlimited[0].all()
+        self.centre = np.where(far, moments.mean, 0.0)
+        scale = np.sqrt(moments.variance + (moments.mean - self.centre) ** 2)
+        self.scale = np.append(1.0, np.where(scale > 0, scale, 1.0))
+        self.batch = max(3 * self.lower.size // 2, 100)
+        self.constraints: list[Any] = []
+        self.seen: set[bytes] = set()
+        self._remember(self._margins(self._every_class(problem.to_raw(coef)[self.rows])), everything=True)
+        self.whole_pull = self._margins(np.zeros(self.lower.shape), with_pull=True).pull
+
+    def _every_class(self, values: Floats) -> Floats:
+        return np.pad(values, ((0, 0), (self.baseline, 0)))
+
+    def padded(self, direction: Floats) -> Floats:
+        """A direction in the layout of the problem's coefficients."""
+        whole = np.zeros(self.shape)
+        whole[self.rows] = direction[:, self.baseline :]
+        return whole
+
+    def importance(self, coef: Floats) -> Floats:
+        """How much each column moves the classes apart."""
+        importance: Floats = np.ptp(self._every_class(coef[self.rows[1:]]), axis=1) * self.scale[1:]
+        return np.nan_to_num(importance)
+
+    def _margins(self, direction: Floats, with_pull: bool = False) -> Margins:
+        task = partial(measure_margins, direction=direction, keep=self.batch, with_pull=with_pull)
+        return merge_margins(self.design.gather(task), self.batch)
+
+    def _remember(self, margins: Margins, everything: bool = False) -> bool:
+        """Add the constraints of the hardest rows. False if those that are behind were all known."""
+        from scipy import sparse
+
+        rows, fresh, news = margins.hardest, [], False
+        for i in range(rows.shape[0]):
+            stored = slice(rows.indptr[i], rows.indptr[i + 1])
+            key = rows.indices[stored].tobytes() + rows.data[stored].tobytes() + margins.present[i].tobytes()
+            if key not in self.seen and (everything or margins.lows[i] < 0):
+                self.seen.add(key)
+                fresh.append(i)
+                news = True
+        if not news:
+            return False
+        ones = sparse.csr_array(np.ones((len(fresh), 1)))
+        centred = rows[fresh] - ones @ sparse.csr_array(self.centre[None, :])
+        scaled = sparse.hstack([ones, centred], format="csr") @ sparse.diags_array(1 / self.scale)
+        present, count = margins.present[fresh], self.lower.shape[1]
+        row, own, rival = np.nonzero(present[:, :, None] & ~np.eye(count, dtype=bool))
+        entries = scaled[row].tocoo()
+        places = (
+            np.tile(entries.row, 2),
+            np.append(entries.col * count + rival[entries.row], entries.col * count + own[entries.row]),
+        )
+        self.constraints.append(
+            sparse.csr_array((np.append(entries.data, -entries.data), places), (len(row), self.lower.size))
+        )
+        return True
+
+    def _best_direction(self, allowed: Mask, pull: Floats) -> Floats | None:
+        """The direction on raw columns that gains most under the known constraints, if any gains."""
+        from scipy import sparse
+        from scipy.optimize import linprog
+
+        gain = pull.copy()
+        gain[1:] -= self.centre[:, None] * pull[0]
+        gain = (gain / self.scale[:, None]).ravel()
+        movable = ((self.lower < self.upper) & np.append(True, allowed)[:, None]).ravel()
+        if not np.abs(gain[movable]).any():
+            return None
+        constraints = sparse.vstack(self.constraints, format="csc")[:, movable]
+        answer = linprog(
+            -gain[movable] / np.abs(gain[movable]).max(),
+            A_ub=constraints,
+            b_ub=np.zeros(constraints.shape[0]),
+            bounds=np.column_stack((self.lower.ravel(), self.upper.ravel()))[movable],
+            method="highs-ds",
+            options={
+                "primal_feasibility_tolerance": 1e-10,
+                "dual_feasibility_tolerance": 1e-10,
+                "presolve": False,
+            },
+        )
+        if answer.status != 0 or answer.fun > -1e-13:
+            return None
+        direction = np.zeros(self.lower.shape)
+        direction.ravel()[movable] = answer.x
+        # A shift common to all classes means nothing, and its rounding errors would look like margins.
+        shiftable = (self.lower < 0).all(axis=1) & (self.upper > 0).all(axis=1)
+        direction[shiftable] -= np.sort(direction[shiftable], axis=1)[:, [direction.shape[1] // 2]]
+        direction[np.abs(direction) < 1e-11] = 0.0
+        direction /= self.scale[:, None]
+        direction[0] -= self.centre @ direction[1:]
+        return direction
+
+    def _verified_direction(self, allowed: Mask, pull: Floats) -> tuple[Floats, Margins] | None:
+        for _ in range(_ROUNDS):
+            direction = self._best_direction(allowed, pull)
+            if direction is None:
+                return None
+            margins = self._margins(direction)
+            if not margins.behind:
+                return (direction, margins) if margins.pairs_ahead else None
+            if not self._remember(margins):
+                return None  # the rows overlap by less than the program's tolerance
+        return None
+
+    def widest(self, allowed: Mask) -> tuple[Floats, Margins] | None:
+        """A direction in the `allowed` columns that separates as many pairs as any does."""
+        found, pull = None, self.whole_pull
+        while pull is not None and (more := self._verified_direction(allowed, pull)):
+            direction = more[0] if found is None else found[0] + more[0]
+            margins = self._margins(direction, with_pull=True)
+            if found is not None and (margins.behind or margins.pairs_ahead <= found[1].pairs_ahead):
+                break
+            found, pull = (direction, margins), margins.pull if margins.pairs_ahead < margins.pairs else None
+        return found
+
+    def fewest(self, used: Mask, weights: Floats, pairs: int) -> Mask:
+        """Drop as many of the least important columns as can go without separating fewer pairs."""
+        order = np.flatnonzero(used)[np.argsort(-weights[used], kind="stable")]
+        too_few, enough = 0, len(order)
+        # Usually every column is needed, so that is tried first.
+        count = enough - 1
+        while enough - too_few > 1:
+            allowed = np.isin(np.arange(len(used)), order[:count])
+            found = self.widest(allowed)
+            if found is not None and found[1].pairs_ahead >= pairs:
+                used, enough = allowed, count
+            else:
+                too_few = count
+            count = (too_few + enough) // 2
+        return used

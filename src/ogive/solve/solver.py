@@ -1,0 +1,77 @@
+"""The solver's entry points: whole problems in, solutions out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ogive.arrays import Floats, Indices
+from ogive.solve.aliasing import without_aliased
+from ogive.solve.curvature import SMALL, matrix_cost
+from ogive.solve.newton import require_finite
+from ogive.solve.penalty import EPSILON
+from ogive.solve.problem import Problem, require_manageable
+from ogive.solve.records import Certificate, Limits, Solution, with_intercept
+from ogive.solve.sequence import solve_sequence
+
+
+def identified(problem: Problem) -> tuple[Problem, Indices]:
+    """The problem without its aliased columns, and their positions. One too large to certify is refused."""
+    require_manageable(problem.penalty)
+    return without_aliased(problem)
+
+
+def solve_path(
+    unit: Problem, lams: Sequence[float], limits: Limits, start: Floats | None = None
+) -> Iterator[Solution]:
+    """The optimum of an `identified` problem at each of the positive, decreasing `lams`."""
+    polish = matrix_cost(unit.design, unit.design.n_rows) < SMALL
+    for solution in solve_sequence(unit, lams, start, replace(limits, polish=polish)):
+        if solution.separation is not None and solution.columns is not None:
+            found = replace(solution.separation, columns=solution.columns[solution.separation.columns])
+            solution = replace(solution, separation=found)
+        yield solution
+
+
+def solve(problem: Problem, limits: Limits, start: Floats | None = None) -> Solution:
+    """The optimum of an `identified` problem."""
+    return next(solve_path(problem, [1.0], limits, start))
+
+
+def lowest_possible(solution: Solution) -> float:
+    """The lower bound on the objective that a solution's certificate proves."""
+    gap = solution.certificate.gap
+    return 0.0 if gap is None else solution.objective / (1 + gap)
+
+
+def certificate_of(problem: Problem, coef: Floats, limits: Limits) -> Certificate:
+    """The certificate of any coefficients: their objective against a tight lower bound on the minimum."""
+    point = require_finite(problem.at(coef))
+    violation, nearest = problem.violation(point), np.clip(coef, problem.penalty.lower, problem.penalty.upper)
+    if not np.array_equal(nearest, coef):
+        return Certificate(math.inf, max(violation, float(np.abs(nearest - coef).max())), converged=False)
+    reduced, aliased = identified(problem)
+    optimum = solve(reduced, replace(limits, tol=1e-13), None if len(aliased) else coef)
+    if not optimum.certificate.converged:
+        optimum = solve(reduced, limits, optimum.expanded(problem.design.n_columns))
+    floor = lowest_possible(optimum)
+    gap = (max(point.objective, optimum.objective) - floor) / floor + 16 * EPSILON if floor > 0 else math.inf
+    return Certificate(gap, violation, converged=gap <= limits.tol)
+
+
+def null_gradient(unit: Problem, limits: Limits) -> tuple[Floats, Solution | None]:
+    """The gradient with every L1-penalised coefficient at zero, and the fit of the rest, if it took one."""
+    design, penalty = unit.design, unit.penalty.pinning(unit.penalty.l1 > 0)
+    columns = np.flatnonzero((~penalty.pattern.pinned[1:] | (penalty.lower[1:] != 0)).any(axis=1))
+    rows = with_intercept(columns)
+    if not len(columns) and design.classes.mean_offset is None:
+        return design.gradients([Problem(design, penalty).null_coef()[rows]], columns)[0], None
+    narrow = identified(Problem(design.select(columns), penalty.select(rows).scaled(0)))[0]
+    solution = replace(solve(narrow, replace(limits, tol=min(limits.tol, 1e-12))), columns=columns)
+    if solution.separation is not None:
+        found = replace(solution.separation, columns=columns[solution.separation.columns])
+        solution = replace(solution, separation=found)
+    return design.gradients([solution.ahead], columns)[0], solution
