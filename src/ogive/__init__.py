@@ -6,25 +6,43 @@ from typing import TYPE_CHECKING, Any
 from ogive.errors import ConvergenceError, InputError, OgiveError, SeparationError
 
 if TYPE_CHECKING:
+    from ogive.model.fitting import certify, fit
+    from ogive.model.paths import Path, path
     from ogive.model.result import Fit
     from ogive.model.storage import load
+    from ogive.model.validation import CrossValidation, cross_validate
+    from ogive.solve.records import Certificate
     from ogive.tables.matrix import model_matrix
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Certificate",
     "ConvergenceError",
+    "CrossValidation",
     "Fit",
     "InputError",
     "OgiveError",
+    "Path",
     "SeparationError",
+    "certify",
+    "cross_validate",
+    "fit",
     "load",
     "model_matrix",
+    "path",
 ]
 
 # Each name is imported when first used, because NumPy, Numba and scikit-learn are slow to load.
 _HOMES = {
     "Fit": "model.result",
+    "fit": "model.fitting",
+    "certify": "model.fitting",
+    "path": "model.paths",
+    "cross_validate": "model.validation",
+    "Certificate": "solve.records",
+    "Path": "model.paths",
+    "CrossValidation": "model.validation",
     "load": "model.storage",
     "model_matrix": "tables.matrix",
 }

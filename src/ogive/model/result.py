@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from ogive.arrays import Array, Floats
-from ogive.solve.records import Certificate
+import numpy as np
+
+from ogive.arrays import Array, Floats, Indices
+from ogive.model.prediction import likeliest, linear_predictor, probabilities
+from ogive.model.printed import Printed
+from ogive.solve.records import Certificate, with_intercept
 
 if TYPE_CHECKING:
+    from onnx import ModelProto
+
+    from ogive.report.summary import Summary
     from ogive.tables.encoding import Encoding
 
 Kind: TypeAlias = Literal["binary", "symmetric", "reference", "one-vs-rest"]
@@ -32,7 +41,7 @@ class Settings:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Fit:
+class Fit(Printed):
     """A fitted logistic regression. It holds no training rows.
 
     `coef` and `intercept` are in the units of the raw columns: (p,) and a float for a binary model, whose
@@ -57,6 +66,113 @@ class Fit:
     @cached_property
     def names(self) -> list[str]:
         """The name of each column of `coef`."""
-        if self.encoding is not None:
-            return list(self.encoding.names)
-        return [f"x{column}" for column in range(self.coef.shape[-1])]
+        return column_names(self.encoding, self.coef.shape[-1])
+
+    def decision_function(
+        self, X: Any, *, offset: Any = None, unseen: str = "raise", missing: str = "raise"
+    ) -> Floats:
+        """The linear predictor: (n,) log-odds of the event, or (n, K).
+
+        A table's columns and levels are matched by name, and every row is kept. A level `unseen` in
+        training raises, or gives "nan", or adds "zero". A `missing` value raises, or gives "nan".
+        """
+        return linear_predictor(self, X, offset, unseen, missing)
+
+    def predict_proba(
+        self, X: Any, *, offset: Any = None, unseen: str = "raise", missing: str = "raise"
+    ) -> Floats:
+        """The probability of each of `classes`: (n, K). The options are those of `decision_function`."""
+        return probabilities(self.kind, linear_predictor(self, X, offset, unseen, missing))
+
+    def predict(self, X: Any, *, offset: Any = None, unseen: str = "raise", missing: str = "raise") -> Array:
+        """The likeliest class, or None where the score is NaN. The options are those of `decision_function`."""
+        return likeliest(self.classes, linear_predictor(self, X, offset, unseen, missing))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, for `ogive.load`."""
+        from ogive.model.storage import save
+
+        save(self, path)
+
+    def to_sql(
+        self,
+        dialect: str,
+        *,
+        table: str | Sequence[str] = "data",
+        keep: Sequence[str] | None = None,
+        offset: str | list[str] | None = None,
+    ) -> str:
+        """A SELECT for "sqlite", "postgresql" or "duckdb" that ends in the event's probability, or all K."""
+        from ogive.model.sql import to_sql
+
+        return to_sql(self, dialect, table=table, keep=keep, offset=offset)
+
+    def to_onnx(self, *, offset: str | list[str] | None = None) -> ModelProto:
+        """An ONNX graph that gives `predict_proba`."""
+        from ogive.model.onnx import to_onnx
+
+        return to_onnx(self, offset=offset)
+
+    def summary(self) -> Summary:
+        from ogive.report.fits import summarise_fit
+
+        return summarise_fit(self)
+
+
+def column_names(encoding: Encoding | None, count: int) -> list[str]:
+    return [f"x{column}" for column in range(count)] if encoding is None else list(encoding.names)
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """What all the fits to one set of rows have in common."""
+
+    classes: Array
+    kind: Kind
+    n_columns: int
+    rows: int
+    dropped: dict[str, int]
+    needs_offset: bool
+    encoding: Encoding | None
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A fit in compact form. `coef` has the intercept first, then `columns`, or all if that is None."""
+
+    frame: Frame
+    settings: Settings
+    columns: Indices | None
+    coef: Floats
+    loss: float
+    objective: float
+    certificate: Certificate
+    trace: list[float]
+    aliased: tuple[str, ...]
+
+    def stacked(self) -> Floats:
+        """The intercept and every column, for every row of a fit's `coef`: (1 or K, p + 1)."""
+        frame = self.frame
+        whole = np.zeros((1 if frame.kind == "binary" else len(frame.classes), frame.n_columns + 1))
+        places = slice(None) if self.columns is None else with_intercept(self.columns)
+        whole[-self.coef.shape[1] :, places] = self.coef.T + 0.0  # no negative zeros
+        return whole
+
+    def fit(self) -> Fit:
+        frame, whole = self.frame, self.stacked()
+        binary = frame.kind == "binary"
+        return Fit(
+            coef=(whole[0, 1:] if binary else whole[:, 1:]).copy(),
+            intercept=float(whole[0, 0]) if binary else whole[:, 0].copy(),
+            classes=frame.classes,
+            kind=frame.kind,
+            objective=float(self.objective),
+            certificate=self.certificate,
+            trace=np.array(self.trace),
+            settings=self.settings,
+            rows=frame.rows,
+            aliased=self.aliased,
+            dropped=frame.dropped,
+            needs_offset=frame.needs_offset,
+            encoding=frame.encoding,
+        )

@@ -1,0 +1,139 @@
+"""`fit` and `certify`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from ogive.errors import InputError
+from ogive.model.job import Job, open_job
+from ogive.model.options import Options, require_number
+from ogive.model.result import Estimate, Fit
+from ogive.solve.newton import ACCURACY
+from ogive.solve.records import Certificate, Limits
+from ogive.solve.solver import certificate_of, identified, lowest_possible, solve
+
+
+def fit(
+    X: Any,
+    y: Any = None,
+    *,
+    lam: float = 0.0,
+    l1_ratio: float = 0.0,
+    standardize: bool = False,
+    fit_intercept: bool = True,
+    intercept_penalty: float = 0.0,
+    weights: Any = None,
+    trials: Any = None,
+    offset: Any = None,
+    penalty_factor: Any = None,
+    l2_factor: Any = None,
+    lower: Any = None,
+    upper: Any = None,
+    multinomial: str | None = None,
+    grouped: bool = False,
+    firth: bool = False,
+    event: Any = None,
+    levels: Any = None,
+    missing: str = "raise",
+    method: str = "auto",
+    learning_rate: float | None = None,
+    start: Any = None,
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    device: str | None = None,
+) -> Fit:
+    """Fit a logistic regression, and prove that the answer is the optimum.
+
+    With P(t) = l1_ratio |t| + (1 - l1_ratio) t^2 / 2, it minimises over the intercept a and coefficients b
+
+        sum_i w_i logloss(y_i, a + x_i.b + offset_i) / sum_i w_i  +  lam [ P(s_0 a) + sum_j f_j P(s_j b_j) ]
+
+    Args:
+        X: (n, p) array, sparse matrix or table, or a `model_matrix`. It is never modified.
+        y: (n,) labels, or successes if there are `trials`. The event is the later of two sorted labels.
+        lam: The strength of the penalty. scikit-learn's C is 1 / (lam * sum of weights).
+        l1_ratio: 0 for ridge, 1 for the lasso.
+        standardize: Make s_j the weighted population sd of column j, not 1. `coef` stays in raw units.
+        fit_intercept: False holds a at 0.
+        intercept_penalty: s_0.
+        weights: (n,) weights of the rows, w.
+        trials: (n,) totals, which multiply the weights.
+        offset: (n,), or (n, K) for a multinomial model.
+        penalty_factor: f, as (p,) or by name. 0 leaves a column free, and infinity excludes it.
+        l2_factor: f for the ridge part, if it differs.
+        lower, upper: Bounds on b: a number, (p,), (K, p), or by name.
+        multinomial: "symmetric" (the default above two classes) or "reference", which holds class 0 at zero.
+        grouped: Penalise the 2-norm of each column's K coefficients, so that they are zero together.
+        firth: Firth's correction, for a binary model without penalty or bounds.
+        event: The label whose probability a binary model gives.
+        levels: The order of the classes, or for a table a mapping from a column to its levels.
+        missing: "raise", or "drop" to leave out rows with a missing value in X or y.
+        method: "auto", or "gradient-descent" to watch plain batch descent in `trace`.
+        learning_rate: The multiple of the mean gradient that descent steps by. By default, a safe one.
+        start: A `Fit`, or (coef, intercept), to begin from.
+        tol: The largest relative gap to accept, down to 1e-14. The true excess is under 1e-8 in any case.
+        max_iter: The most steps to take: by default 200, or 1,000,000 of gradient descent.
+        device: "cuda" moves X to the GPU. Data that are on one already are fitted there.
+
+    Raises:
+        SeparationError: No finite optimum exists.
+        ConvergenceError: The optimum was not reached.
+        InputError: The data or an option cannot be used.
+
+    >>> fit([[0.0], [1.0], [2.0], [3.0]], [0, 1, 0, 1]).coef.round(4)
+    array([0.9082])
+    """
+    arguments = dict(locals())
+    del arguments["X"], arguments["y"], arguments["lam"]
+    options = Options(**arguments)
+    _check_lam(lam, options)
+    with open_job(X, y, options, penalised=lam > 0) as job:
+        solver: Callable[[Job, float], Estimate] = Job.solve if method == "auto" else _descend
+        return solver(job, float(lam)).fit()
+
+
+def certify(
+    X: Any, y: Any, coef: Any, intercept: Any = 0.0, *, lam: float = 0.0, **options: Any
+) -> Certificate:
+    """How far anyone's coefficients are from the optimum of the objective that `fit`'s options describe.
+
+    The gap is infinite if they break a bound, or if no finite optimum exists.
+
+    >>> certify([[0.0], [1.0], [2.0], [3.0]], [0, 1, 0, 1], [0.9], -1.35).converged
+    False
+    """
+    checked = Options.from_keywords(options)
+    _check_lam(lam, checked)
+    with open_job(X, y, checked, penalised=lam > 0) as job:
+        problem = job.unit.scaled(lam)
+        given = problem.from_raw(job.coefficients(coef, intercept))
+        if checked.firth:
+            from ogive.solve.firth import FirthProblem, firth_certificate
+
+            return firth_certificate(
+                FirthProblem.of(identified(problem)[0], job.data.total_weight), given, job.limits
+            )
+        return certificate_of(problem, given, job.limits)
+
+
+def _check_lam(lam: float, options: Options) -> None:
+    require_number("lam", lam)
+    if options.firth and lam:
+        raise InputError("firth=True cannot be combined with a penalty. Set lam=0.")
+
+
+def _descend(job: Job, lam: float) -> Estimate:
+    from ogive.solve.descent import gradient_descent
+
+    problem, aliased = identified(job.unit.scaled(lam))
+    tol = min(job.limits.tol, ACCURACY)
+    optimum = solve(problem, Limits(tol=max(tol / 100, 1e-14)))
+    job.accept(problem, optimum, lam, aliased)
+    raw = replace(problem, design=problem.design.centred(None))
+    options = job.options
+    solution = gradient_descent(
+        raw, job.start(), options.learning_rate, lowest_possible(optimum), tol, options.max_iter
+    )
+    return job.accept(raw, solution, lam, aliased)

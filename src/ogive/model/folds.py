@@ -1,0 +1,120 @@
+"""The splits of cross-validation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ogive.arrays import Array, Floats, Indices, Mask
+from ogive.errors import InputError, listing
+from ogive.model.job import Job
+from ogive.model.labels import read_labels
+from ogive.model.options import require_count
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: Mask
+    test: Indices
+
+
+def class_weights(job: Job) -> Floats:
+    """Each row's weight in each class: (n, K)."""
+    rows = job.rows()
+    y, weights = rows.matrix.to_host(rows.response.y), rows.matrix.to_host(rows.weights)
+    shares: Floats = (np.column_stack((1 - y, y)) if rows.binary else y) * weights[:, None]
+    return shares
+
+
+def make_folds(job: Job, folds: Any, groups: Any, seed: int) -> list[Fold]:
+    """`folds` is a number, an id for each row, a scikit-learn splitter, or pairs (train, test).
+
+    Every training set is checked to hold every class.
+    """
+    shares = class_weights(job)
+    members = None if groups is None else _ids(job, "groups", groups)
+    if isinstance(folds, Integral):
+        require_count("seed", seed, 0)
+        splits = _by_id(_deal(shares, int(folds), members, np.random.default_rng(seed)))
+    elif hasattr(folds, "split") and not isinstance(folds, str):
+        try:
+            pairs = list(folds.split(np.empty((len(shares), 0)), shares.argmax(axis=1), members))
+        except ValueError as error:
+            raise InputError(f"The splitter given as folds failed: {error}") from None
+        splits = _from_pairs(pairs, len(shares))
+    elif groups is not None:
+        raise InputError("groups applies when folds is a number or a splitter, not when the folds are given.")
+    elif not hasattr(folds, "__iter__") or isinstance(folds, str):
+        raise InputError(f"folds must be a number, an id for each row, or a splitter, not {folds!r}.")
+    else:
+        folds = folds if hasattr(folds, "__len__") else list(folds)
+        paired = isinstance(folds, list | tuple) and len(folds) and isinstance(folds[0], list | tuple)
+        splits = _from_pairs(folds, len(shares)) if paired else _by_id(_ids(job, "folds", folds))
+    splits = [fold for fold in splits if shares[fold.test].any()]
+    if len(splits) < 2:
+        raise InputError("Cross-validation needs at least two folds that hold rows of positive weight.")
+    _require_every_class(job, splits, shares)
+    return splits
+
+
+def _ids(job: Job, name: str, given: Any) -> Indices:
+    labels, count, kept = read_labels(given), job.data.design.n_rows, job.data.kept
+    chosen = kept if kept is not None and len(labels.values) > max(count, kept[-1]) else slice(None)
+    if len(labels.values[chosen]) != count:
+        raise InputError(f"X has {count:,} rows, but {name} has {len(labels.values):,}.")
+    if labels.missing is not None and labels.missing[chosen].any():
+        raise InputError(f"{name} is missing in row {int(labels.missing.argmax()):,}.")
+    return np.unique(labels.values[chosen], return_inverse=True)[1]
+
+
+def _by_id(ids: Indices) -> list[Fold]:
+    return [Fold(ids != fold, np.flatnonzero(ids == fold)) for fold in np.unique(ids)]
+
+
+def _from_pairs(pairs: Any, count: int) -> list[Fold]:
+    folds, positions = [], np.arange(count)
+    try:
+        for train, test in pairs:
+            chosen = np.zeros(count, bool)
+            chosen[np.asarray(train)] = True
+            folds.append(Fold(chosen, positions[np.asarray(test)]))
+    except (IndexError, ValueError) as error:
+        raise InputError(f"folds must hold pairs of row positions, (train, test): {error}.") from None
+    return folds
+
+
+def _deal(shares: Floats, count: int, members: Indices | None, random: np.random.Generator) -> Indices:
+    """Fold ids that spread each class evenly, and keep the rows of a group together."""
+    require_count("folds", count, 2)
+    available, unit = (len(shares), "rows") if members is None else (int(members.max()) + 1, "groups")
+    if count > available:
+        raise InputError(f"folds={count} is more than the {available:,} {unit}.")
+    if members is not None:
+        shares = np.column_stack([np.bincount(members, column) for column in shares.T])
+    # Each row or group is dealt with those that matter most to the same class.
+    stratum = np.where(shares.any(axis=1), (shares / shares.sum(axis=0)).argmax(axis=1), -1)
+    order = random.permutation(available)
+    ids = np.empty(available, np.intp)
+    if members is None:
+        ids[order[np.argsort(stratum[order], kind="stable")]] = np.arange(available) % count
+        return ids
+    relative, filled = shares / shares.sum(axis=0), np.zeros((count, shares.shape[1]))
+    for group in order[np.argsort(-relative[order].max(axis=1), kind="stable")]:
+        ids[group] = (filled @ (relative[group] + 1e-9)).argmin()
+        filled[ids[group]] += relative[group]
+    return ids[members]
+
+
+def _require_every_class(job: Job, folds: list[Fold], shares: Floats) -> None:
+    for number, fold in enumerate(folds, 1):
+        absent: Array = fold.train @ shares == 0
+        if absent.any():
+            rows = np.count_nonzero(shares[:, absent.argmax()])
+            raise InputError(
+                f"Class {listing(job.data.classes[absent][:1])} is too rare for these folds: fold {number} would "
+                f"be fitted without any of its {rows:,} row{'s' * (rows != 1)}. Merge or drop the class, or "
+                "choose folds that split it."
+            )

@@ -1,0 +1,275 @@
+"""One checked problem, from which fits, paths and their errors are made."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ogive.arrays import Floats, Indices, Mask
+from ogive.design.matrix import uncentred
+from ogive.design.rows import Rows
+from ogive.design.storage import real_array
+from ogive.errors import ConvergenceError, InputError, SeparationError, listing
+from ogive.kernels.threads import computing
+from ogive.model.data import Data, nonfinite_rows, read_data, weighed
+from ogive.model.options import Options
+from ogive.model.result import Estimate, Fit, Frame
+from ogive.solve.problem import NotFinite, Problem, pose
+from ogive.solve.records import Separation, Solution, with_intercept
+from ogive.solve.solver import identified, null_gradient, solve, solve_path
+
+
+@contextmanager
+def open_job(X: Any, y: Any, options: Options, penalised: bool) -> Iterator[Job]:
+    """Check the input, and lend the threads for as long as the job is in use."""
+    with computing():
+        data = read_data(X, y, options, penalised)
+        try:
+            yield Job(data, options)
+        except NotFinite:
+            raise _locate_nonfinite(data) from None
+
+
+class Job:
+    def __init__(self, data: Data, options: Options) -> None:
+        self.data, self.options = data, options
+        self.terms, self.limits = options.terms(data), options.limits()
+        if not data.design.n_columns and not self.terms.fit_intercept:
+            raise InputError("X has no columns and the model has no intercept, so there is nothing to fit.")
+
+    @cached_property
+    def unit(self) -> Problem:
+        """The problem at lambda = 1."""
+        return pose(self.data.design, self.terms)
+
+    @cached_property
+    def frame(self) -> Frame:
+        data = self.data
+        return Frame(
+            data.classes,
+            data.kind,
+            data.design.n_columns,
+            data.design.n_rows,
+            data.dropped,
+            data.needs_offset,
+            data.encoding,
+        )
+
+    def but(self, **changes: Any) -> Job:
+        """The same rows under other penalty options."""
+        return Job(self.data, replace(self.options, **changes))
+
+    def rows(self) -> Rows:
+        """The design, for work that needs every row at hand."""
+        if not isinstance(self.data.design, Rows):
+            raise InputError("This needs X in memory, not in partitions.")
+        return self.data.design
+
+    def on_rows(self, included: Mask) -> Job:
+        """The same job with the other rows at zero weight, which spares a copy of X."""
+        rows, data = self.rows(), self.data
+        given, chosen = rows.response.weights, rows.xp.asarray(included)
+        response = replace(rows.response, weights=chosen * (1.0 if given is None else given))
+        return Job(replace(data, **weighed(rows.matrix, response, data.classes, data.kind)), self.options)
+
+    def coefficients(self, coef: Any, intercept: Any, name: str = "coef") -> Floats:
+        """A user's coefficients in the solver's layout, still in raw units."""
+        count, p = 1 if self.data.kind == "binary" else len(self.data.classes), self.data.design.n_columns
+        slopes = np.atleast_2d(real_array(coef, name))
+        first = real_array(0.0 if intercept is None else intercept, "intercept").ravel()
+        allowed = (count, count - 1) if self.data.kind == "reference" else (count,)
+        if (
+            slopes.ndim != 2
+            or len(slopes) not in allowed
+            or slopes.shape[1] != p
+            or len(first) not in (1, len(slopes))
+        ):
+            wanted = f"({p},) and a number" if count == 1 else f"({count}, {p}) and ({count},)"
+            raise InputError(
+                f"{name} and its intercept must have the shapes {wanted}, not {np.shape(coef)} and {first.shape}."
+            )
+        stacked = np.empty((p + 1, len(slopes)))
+        stacked[0], stacked[1:] = first, slopes.T
+        if not np.isfinite(stacked).all():
+            raise InputError(f"{name} and its intercept must be finite.")
+        return (
+            stacked[:, 1:] - stacked[:, :1]
+            if stacked.shape[1] > self.data.design.classes.outputs
+            else stacked
+        )
+
+    def start(self) -> Floats | None:
+        """The `start` option, in raw units: a fit, a pair (coef, intercept), or `coef` alone."""
+        given = self.options.start
+        if given is None:
+            return None
+        if isinstance(given, Fit):
+            given = (given.coef, given.intercept)
+        pair = isinstance(given, tuple | list) and len(given) == 2 and np.ndim(given[0]) > np.ndim(given[1])
+        return self.coefficients(*(given if pair else (given, None)), name="start")  # type: ignore[misc,call-arg]
+
+    def solve(self, lam: float) -> Estimate:
+        """The optimum at one lambda."""
+        problem, aliased = identified(self.unit.scaled(lam))
+        start = self.start()
+        start = None if start is None else problem.from_raw(start)
+        if self.options.firth:
+            from ogive.solve.firth import FirthProblem, solve_firth
+
+            solution = solve_firth(FirthProblem.of(problem, self.data.total_weight), self.limits, start)
+        else:
+            solution = solve(problem, self.limits, start)
+        return self.accept(problem, solution, lam, aliased)
+
+    def follow(self, lams: Sequence[float]) -> Iterator[Estimate]:
+        """The optimum at each of the decreasing `lams`, found as it is asked for."""
+        positive = [float(lam) for lam in lams if lam > 0]
+        if positive:
+            (unit, aliased), start = identified(self.unit), self.start()
+            solutions = solve_path(
+                unit, positive, self.limits, None if start is None else unit.from_raw(start)
+            )
+            for lam, solution in zip(positive, solutions, strict=True):
+                yield self.accept(unit, solution, lam, aliased)
+        for _ in range(len(lams) - len(positive)):
+            yield self.solve(0.0)
+
+    def largest_lambda(self) -> float:
+        """glmnet's first lambda: the smallest at which a lasso has no penalised coefficient, over `l1_ratio`."""
+        lasso = (
+            self.unit
+            if self.terms.l1_ratio == 1
+            else pose(self.unit.design, replace(self.terms, l1_ratio=1.0))
+        )
+        gradient, solution = null_gradient(lasso, self.limits)
+        if solution is not None and solution.separation is not None:
+            self.accept(lasso, solution, np.inf, np.empty(0, np.intp))
+        if not np.isfinite(gradient).all():
+            raise NotFinite
+        penalty = lasso.penalty
+        counted = (penalty.l1 > 0) & ~penalty.pattern.pinned
+        largest = float((penalty.norms(gradient) / penalty.l1)[counted].max(initial=0.0))
+        if largest == 0:
+            raise InputError(
+                "No penalised column is related to y at all, so there is no range of lambdas to try."
+            )
+        return largest / max(self.terms.l1_ratio, 1e-3)
+
+    def accept(self, problem: Problem, solution: Solution, lam: float, aliased: Indices) -> Estimate:
+        """The solution in raw units, unless it calls for an error."""
+        estimate = self._estimate(problem, solution, lam, aliased)
+        if solution.separation is not None:
+            names = [self.data.names[column] for column in solution.separation.columns]
+            raise SeparationError(self._separated(solution.separation, names, lam), names, estimate.fit())
+        if not solution.certificate.converged:
+            gap = solution.certificate.gap
+            reached = "" if gap is None or gap == np.inf else f" The proven relative gap is {gap:.1e}."
+            where = f" at lam={lam:g}" if lam else ""
+            raise ConvergenceError(
+                f"The fit did not converge{where}: {solution.trouble}.{reached}", estimate.fit()
+            )
+        return estimate
+
+    def _estimate(self, problem: Problem, solution: Solution, lam: float, aliased: Indices) -> Estimate:
+        columns, coef, centre = solution.columns, solution.coef, problem.design.centre
+        rows = slice(None) if columns is None else with_intercept(columns)
+        if problem.penalty.symmetric and self.options.method == "auto":
+            coef = _median_zero(coef, problem, rows)
+        coef = uncentred(coef, centre if centre is None or columns is None else centre[columns])
+        if problem.penalty.symmetric and problem.penalty.pattern.loose[0].all():
+            coef = np.concatenate((coef[:1] - coef[0].mean(), coef[1:]))
+        if columns is not None:
+            used = np.flatnonzero(coef[1:].any(axis=1))
+            columns, coef = columns[used], coef[with_intercept(used)]
+        return Estimate(
+            self.frame,
+            self.options.settings(self.terms, lam, self.data.weighted),
+            columns,
+            coef,
+            solution.loss,
+            solution.objective,
+            solution.certificate,
+            solution.trace,
+            tuple(self.data.names[column] for column in aliased),
+        )
+
+    def _separated(self, separation: Separation, names: list[str], lam: float) -> str:
+        who = (
+            f"column {listing(names)} predicts"
+            if len(names) == 1
+            else f"columns {listing(names)} together predict"
+        )
+        extent = (
+            "every row" if separation.complete else f"{separation.rows:,} row{'s' * (separation.rows != 1)}"
+        )
+        if self.data.kind != "binary" and not separation.complete:
+            what = f"{who.replace('predict', 'rule')} out a class perfectly for {extent}"
+        else:
+            what = f"{who} {extent} perfectly"
+        remedies = ["give those columns a penalty factor above 0" if lam else "add a penalty (lam > 0)"]
+        if self.data.kind == "binary" and not lam:
+            remedies.insert(0, "use Firth's correction (firth=True)")
+        return (
+            f"No finite optimum exists: {what} ({'complete' if separation.complete else 'quasi-complete'} "
+            f"separation), so coefficients grow without limit. To get an estimate, {', '.join(remedies)}, or "
+            "remove or merge those columns."
+        )
+
+
+def _median_zero(coef: Floats, problem: Problem, rows: Any) -> Floats:
+    """With an even number of classes, a lasso is indifferent to any shift between the two middle values."""
+    penalty = problem.penalty
+    if coef.shape[1] % 2 or penalty.group > 1 or not penalty.pattern.pure_lasso:
+        return coef
+    flat = (penalty.l2[rows] == 0) & (penalty.l1[rows] > 0)
+    middle = np.sort(coef, axis=1)[:, coef.shape[1] // 2 - 1 : coef.shape[1] // 2 + 1]
+    shifted = coef - middle.mean(axis=1, keepdims=True)
+    allowed = (flat & (shifted >= penalty.lower[rows]) & (shifted <= penalty.upper[rows])).all(
+        axis=1, keepdims=True
+    )
+    return np.where(allowed, shifted, coef)
+
+
+@dataclass(frozen=True)
+class _Fault:
+    rows: int
+    row: int | None = None
+    column: int = 0
+    value: float = 0.0
+
+
+def _first_fault(rows: Rows) -> _Fault:
+    suspects = nonfinite_rows(rows.matrix)
+    if not len(suspects):
+        return _Fault(rows.n_rows)
+    row = int(suspects[0])
+    values = rows.matrix.to_host(rows.matrix.block(row, row + 1))[0]
+    column = int(np.isfinite(values).argmin())
+    return _Fault(rows.n_rows, row, column, float(values[column]))
+
+
+def _locate_nonfinite(data: Data) -> InputError:
+    before = 0
+    for fault in data.design.gather(_first_fault):
+        if fault.row is not None:
+            row = before + fault.row if data.kept is None else int(data.kept[before + fault.row])
+            where = f"in row {row:,}, column {data.names[fault.column]!r}"
+            if np.isnan(fault.value):
+                return InputError(
+                    f"X has NaN {where}. Fill it in, or pass missing='drop' to leave such rows out."
+                )
+            return InputError(f"X has an infinite value {where}.")
+        before += fault.rows
+    sizes = np.nan_to_num(data.design.column_sums(None)[1], nan=np.inf)
+    if sizes.max() < 1e100:
+        return InputError(
+            "The objective overflows: the offset, the coefficients given, or the penalty is too large."
+        )
+    return InputError(
+        f"Column {data.names[int(sizes.argmax()) - 1]!r} is so large that its squares overflow. Rescale it."
+    )

@@ -1,0 +1,179 @@
+"""Scores, probabilities and classes for new rows. It needs only NumPy, so a scoring process starts quickly."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ogive.arrays import Array, Floats, Mask
+from ogive.design.blocks import Blocks, Codes
+from ogive.design.storage import is_sparse, real_array, two_dimensional
+from ogive.errors import InputError
+
+if TYPE_CHECKING:
+    from ogive.model.result import Fit
+
+# Rows are worked on this many entries at a time, which keeps temporary arrays in cache.
+_CHUNK = 32768
+
+
+def linear_predictor(fit: Fit, X: Any, offset: Any, unseen: Any, missing: Any) -> Floats:
+    if unseen not in ("raise", "nan", "zero"):
+        raise InputError(f"unseen must be 'raise', 'nan' or 'zero', not {unseen!r}.")
+    if missing not in ("raise", "nan"):
+        raise InputError(f"missing must be 'raise' or 'nan', not {missing!r}.")
+    if fit.needs_offset and offset is None:
+        raise InputError("The model was fitted with an offset, so it needs one here. Pass offset=0 for none.")
+    blank, own_offset = None, None
+    if type(X) is not np.ndarray:
+        X, own_offset, blank = _encoded(fit, X, unseen, missing)
+    if own_offset is None and offset is None and fit.encoding is not None and fit.encoding.has_offset:
+        raise InputError("The formula has an offset. Pass a table that holds its columns, or offset=.")
+    X = X if isinstance(X, Blocks) else two_dimensional(X)
+    if X.shape[1] != fit.coef.shape[-1]:
+        raise InputError(f"X has {X.shape[1]:,} columns, but the model has {fit.coef.shape[-1]:,}.")
+    with np.errstate(all="ignore"):
+        eta = _times(X, fit.coef.T)
+        eta += fit.intercept
+        if own_offset is not None:
+            eta += own_offset
+        if offset is not None:
+            eta += _checked_offset(offset, eta.shape)
+        if not math.isfinite(eta.sum()):
+            _check_finite(fit, X, eta, missing, blank)
+    if blank is not None:
+        eta[blank] = np.nan
+    return eta
+
+
+def _encoded(fit: Fit, X: Any, unseen: Any, missing: Any) -> tuple[Any, Floats | None, Mask | None]:
+    if isinstance(X, list | Blocks) or is_sparse(X):
+        return X, None, None
+    from ogive.tables.columns import Table, is_table
+    from ogive.tables.matrix import ModelMatrix
+
+    if isinstance(X, ModelMatrix):
+        if fit.encoding is not None and X.encoding != fit.encoding:
+            raise InputError("This model matrix has another encoding than the fit. Pass the table itself.")
+        return X.X, X.offset, None
+    if not is_table(X):
+        return X, None, None
+    if fit.encoding is not None:
+        encoded = fit.encoding.encode(X, unseen=unseen, missing=missing)
+        return encoded.X, encoded.offset, encoded.blank
+    # A fit to an array knows its columns only as x0, x1, ..., or by position.
+    table = Table(X)
+    names = fit.names if set(fit.names) <= set(table.names) else table.names
+    columns = [table[name] for name in names]
+    values = [
+        real_array(column.decoded(), f"Column {name!r}") for name, column in zip(names, columns, strict=True)
+    ]
+    filled = [
+        v if c.missing is None else np.where(c.missing, np.nan, v)
+        for v, c in zip(values, columns, strict=True)
+    ]
+    return Blocks(table.n_rows, tuple(filled)), None, None
+
+
+def _times(X: Any, coef: Floats) -> Floats:
+    if isinstance(X, Blocks):
+        return _blocks_times(X, coef)
+    if X.dtype == np.float64 or not isinstance(X, np.ndarray):
+        return np.asarray(X @ coef, np.float64)
+    eta, step = np.empty((len(X), *coef.shape[1:])), max(_CHUNK // max(X.shape[1], 1), 1)
+    for first in range(0, len(X), step):
+        eta[first : first + step] = X[first : first + step].astype(np.float64) @ coef
+    return eta
+
+
+def _blocks_times(X: Blocks, coef: Floats) -> Floats:
+    eta, column = np.zeros((X.n_rows, *coef.shape[1:])), 0
+    for block in X.blocks:
+        if isinstance(block, Codes):
+            # Code -1 picks the row of zeros at the end.
+            effects = np.concatenate((coef[column : column + block.width], np.zeros((1, *coef.shape[1:]))))
+            eta += effects[block.codes] if block.values is None else (effects[block.codes].T * block.values).T
+            column += block.width
+        else:
+            for first in range(0, X.n_rows, _CHUNK):
+                eta[first : first + _CHUNK] += np.multiply.outer(block[first : first + _CHUNK], coef[column])
+            column += 1
+    return eta
+
+
+def _checked_offset(offset: Any, shape: tuple[int, ...]) -> Array:
+    values = real_array(offset, "offset")
+    if values.shape not in ((), shape):
+        raise InputError(f"offset must have the shape {shape}, not {values.shape}.")
+    if not np.isfinite(values).all():
+        raise InputError(f"offset is NaN or infinite in {np.count_nonzero(~np.isfinite(values)):,} places.")
+    return values
+
+
+def _check_finite(fit: Fit, X: Any, eta: Floats, missing: str, blank: Mask | None) -> None:
+    faulty = ~np.isfinite(eta.reshape(len(eta), -1)).all(axis=1)
+    rows = np.flatnonzero(faulty if blank is None else faulty & ~blank)
+    if not len(rows):
+        return
+    if isinstance(X, Blocks):
+        cells = X.take(rows).toarray()
+    else:
+        cells = X[rows] if isinstance(X, np.ndarray) else X.tocsr()[rows].tocoo()
+    where, values = (
+        (np.nonzero(cells), cells[cells != 0])
+        if isinstance(cells, np.ndarray)
+        else (cells.coords, cells.data)
+    )
+    explained = np.isin(np.arange(len(rows)), where[0][np.isnan(values)])
+    if missing == "raise" and explained.any():
+        first = int(np.isnan(values).argmax())
+        count = np.count_nonzero(np.isnan(values) & (where[1] == where[1][first]))
+        raise InputError(
+            f"X has NaN in column {fit.names[where[1][first]]!r}, in {count:,} row{'s' * (count != 1)} from row "
+            f"{rows[where[0][first]]:,}. Fill them in, or pass missing='nan' to predict NaN there."
+        )
+    if not explained.all():
+        own = where[0] == explained.argmin()
+        column = fit.names[where[1][own][np.abs(values[own]).argmax()]]
+        raise InputError(
+            f"X has an infinite or overflowing value in row {rows[explained.argmin()]:,}, column {column!r}."
+        )
+
+
+def probabilities(kind: str, eta: Floats) -> Floats:
+    """(n, K) probabilities from scores, which are used up."""
+    if kind != "binary":
+        if kind == "one-vs-rest":
+            with np.errstate(invalid="ignore"):
+                eta = -np.logaddexp(0.0, -eta)
+        return softmax(eta)
+    out = np.empty((len(eta), 2))
+    for first in range(0, len(eta), _CHUNK):
+        against, both = eta[first : first + _CHUNK], out[first : first + _CHUNK]
+        np.exp(np.negative(np.maximum(against, -709.0, out=against), out=against), out=against)
+        total = against + 1.0
+        np.divide(against, total, out=both[:, 0])
+        np.divide(1.0, total, out=both[:, 1])
+    return out
+
+
+def softmax(eta: Floats) -> Floats:
+    """In place. Reductions along a short last axis are slow, so each chunk is turned on its side."""
+    step = max(_CHUNK // eta.shape[1], 1)
+    for first in range(0, len(eta), step):
+        odds = eta[first : first + step].T.copy()
+        odds -= odds.max(axis=0)
+        np.exp(odds, out=odds)
+        np.divide(odds, odds.sum(axis=0), out=eta[first : first + step].T)
+    return eta
+
+
+def likeliest(classes: Array, eta: Floats) -> Array:
+    chosen: Array = classes[(eta > 0).view(np.int8) if eta.ndim == 1 else eta.argmax(axis=1)]
+    blank = np.isnan(eta if eta.ndim == 1 else eta[:, 0])
+    if blank.any():
+        chosen = chosen.astype(object)
+        chosen[blank] = None
+    return chosen

@@ -1,0 +1,201 @@
+"""`cross_validate`: choose lambda by how well each fit predicts rows that it has not seen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.errors import InputError, SeparationError, listing
+from ogive.kernels.threads import spread
+from ogive.model.folds import Fold, class_weights, make_folds
+from ogive.model.job import Job, open_job
+from ogive.model.options import require_choice
+from ogive.model.paths import Path, follow, lambda_grid, path_options
+from ogive.model.printed import Printed
+from ogive.model.result import Fit
+from ogive.model.scores import SCORES, Outcomes, batch_probabilities, held_out_predictors, summarise_folds
+from ogive.progress import progress
+
+if TYPE_CHECKING:
+    from ogive.report.summary import Summary
+
+Result = TypeVar("Result")
+
+# With passes shorter than this, in nanoseconds, a path is mostly Python, and threads would only contend.
+_PARALLEL_FROM = 400_000
+_SCORE_SPELLINGS = {"error_rate": "error", "logloss": "log_loss", "roc_auc": "auc"}
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Each row's class shares and weight, and its probabilities from the fold that left it out."""
+
+    truth: Outcomes
+    probabilities: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class CrossValidation(Printed):
+    """The held-out `score` at each of `lams`: its `mean` over the folds and its standard error, `se`.
+
+    If several `l1_ratios` were tried, `lams`, `mean`, `se` and `fold_scores` have them as a leading axis.
+    `l1_ratio` is the best, and `path` is its fit to all rows. `lam_min` has the best mean, and `lam_1se` is
+    the largest lambda within one standard error of it. `held_out` is taken at `lam_min`.
+    """
+
+    score: str
+    lams: Floats
+    mean: Floats
+    se: Floats
+    fold_scores: Floats
+    l1_ratios: tuple[float, ...]
+    l1_ratio: float
+    path: Path
+    index_min: int
+    index_1se: int
+    held_out: HeldOut
+
+    @property
+    def lam_min(self) -> float:
+        return float(self.path.lams[self.index_min])
+
+    @property
+    def lam_1se(self) -> float:
+        return float(self.path.lams[self.index_1se])
+
+    @cached_property
+    def best(self) -> Fit:
+        """The fit to all rows at `lam_min`."""
+        return self.path[self.index_min]
+
+    @cached_property
+    def best_1se(self) -> Fit:
+        """The fit to all rows at `lam_1se`."""
+        return self.path[self.index_1se]
+
+    def summary(self) -> Summary:
+        from ogive.report.paths import summarise_validation
+
+        return summarise_validation(self)
+
+
+def cross_validate(
+    X: Any,
+    y: Any = None,
+    *,
+    folds: Any = 10,
+    groups: Any = None,
+    score: str = "log_loss",
+    seed: int = 0,
+    lams: Any = None,
+    l1_ratio: float | Sequence[float] = 1.0,
+    n_lams: int = 100,
+    lam_min_ratio: float | None = None,
+    **options: Any,
+) -> CrossValidation:
+    """Choose lambda, and `l1_ratio` if it is a list, by cross-validation. The other options are `path`'s.
+
+    Args:
+        folds: How many stratified folds to draw with `seed`; or each row's fold id; or a scikit-learn splitter.
+        groups: An id for each row. The rows of a group stay in one fold.
+        score: "log_loss", "auc", "error" or "brier". Folds count in proportion to their weight.
+
+    Every fold is fitted at the same lambdas, and learns its own standardisation.
+    """
+    score = _SCORE_SPELLINGS.get(score, score) if isinstance(score, str) else score
+    require_choice("score", score, tuple(SCORES))
+    several = np.ndim(l1_ratio) > 0
+    ratios: list[Any] = list(l1_ratio) if several else [l1_ratio]  # type: ignore[arg-type]
+    if not ratios:
+        raise InputError("l1_ratio must be a number, or a list of one or more.")
+    with open_job(X, y, path_options({**options, "l1_ratio": ratios[0]}), penalised=True) as whole:
+        jobs = [whole, *(whole.but(l1_ratio=ratio) for ratio in ratios[1:])]
+        splits, shares = make_folds(whole, folds, groups, seed), class_weights(whole)
+        if score == "auc":
+            _require_classes_to_rank(whole, splits, shares)
+        grids = [lambda_grid(job, lams, n_lams, lam_min_ratio) for job in jobs]
+        with progress("Cross-validating", (len(splits) * len(jobs) + 1) * len(grids[0])) as advance:
+            runs = [
+                _run(job, grid, splits, shares, score, advance) for job, grid in zip(jobs, grids, strict=True)
+            ]
+            sizes = np.array([shares[fold.test].sum() for fold in splits])
+            curves = [
+                summarise_folds(run[0], sizes, grid, score == "auc")
+                for run, grid in zip(runs, grids, strict=True)
+            ]
+            bests = np.array([curve.mean[curve.best] for curve in curves])
+            chosen = int(bests.argmax() if score == "auc" else bests.argmin())
+            fits = follow(jobs[chosen], grids[chosen], advance)
+        held_out = _held_out(whole, splits, shares, runs[chosen][1], curves[chosen].best)
+
+    def stacked(arrays: list[Floats]) -> Floats:
+        return np.array(arrays) if several else arrays[0]
+
+    return CrossValidation(
+        score=score,
+        lams=stacked(grids),
+        mean=stacked([curve.mean for curve in curves]),
+        se=stacked([curve.se for curve in curves]),
+        fold_scores=stacked([run[0] for run in runs]),
+        l1_ratios=tuple(map(float, ratios)),
+        l1_ratio=float(ratios[chosen]),
+        path=fits,
+        index_min=curves[chosen].best,
+        index_1se=curves[chosen].within_one_se,
+        held_out=held_out,
+    )
+
+
+def on_folds(job: Job, folds: Sequence[Fold], task: Callable[[Job, Fold], Result]) -> list[Result]:
+    """`task` of each fold's training job. Folds share X, and run side by side when that is faster."""
+
+    def run(number: int) -> Result:
+        try:
+            return task(job.on_rows(folds[number].train), folds[number])
+        except SeparationError as error:
+            raise SeparationError(
+                f"With fold {number + 1} left out: {error}", error.columns, error.fit
+            ) from None
+
+    numbers = range(len(folds))
+    return spread(run, numbers) if job.data.design.costs.sweep > _PARALLEL_FROM else [run(k) for k in numbers]
+
+
+def _run(
+    job: Job, lams: Floats, folds: list[Fold], shares: Floats, score: str, advance: Callable[[], None]
+) -> tuple[Floats, list[Path]]:
+    """The scores, (folds, lambdas), and each fold's path."""
+
+    def fit_and_score(training: Job, fold: Fold) -> tuple[Floats, Path]:
+        fits, truth = follow(training, lams, advance), Outcomes.of(shares[fold.test])
+        batches = held_out_predictors(job.rows(), fold.test, fits.estimates)
+        return np.concatenate([SCORES[score](eta, truth) for eta in batches]), fits
+
+    results = on_folds(job, folds, fit_and_score)
+    return np.array([scores for scores, _ in results]), [fits for _, fits in results]
+
+
+def _held_out(job: Job, folds: list[Fold], shares: Floats, paths: list[Path], index: int) -> HeldOut:
+    fitted = [
+        batch_probabilities(
+            next(held_out_predictors(job.rows(), fold.test, fits.estimates[index : index + 1]))
+        )[0]
+        for fold, fits in zip(folds, paths, strict=True)
+    ]
+    rows = np.concatenate([fold.test for fold in folds])
+    order = np.argsort(rows, kind="stable")
+    return HeldOut(Outcomes.of(shares[rows[order]]), np.concatenate(fitted)[order])
+
+
+def _require_classes_to_rank(job: Job, folds: list[Fold], shares: Floats) -> None:
+    for number, fold in enumerate(folds, 1):
+        if (absent := ~shares[fold.test].any(axis=0)).any():
+            raise InputError(
+                f"The AUC needs every class in every fold, but fold {number} has no row of class "
+                f"{listing(job.data.classes[absent])}. Use fewer folds, or score='log_loss'."
+            )

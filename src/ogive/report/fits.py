@@ -1,0 +1,95 @@
+"""What a fit says of itself."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ogive.errors import listing
+from ogive.report.summary import Grid, Summary
+
+if TYPE_CHECKING:
+    from ogive.model.result import Fit, Settings
+    from ogive.solve.records import Certificate
+
+_SHOWN_COLUMNS, _SHOWN_CLASSES = 25, 8
+
+
+def describe_penalty(settings: Settings) -> str:
+    if settings.firth:
+        return "Firth's correction"
+    if not settings.lam:
+        return "no penalty"
+    name = {0.0: "ridge", 1.0: "lasso"}.get(
+        settings.l1_ratio, f"elastic net (l1_ratio {settings.l1_ratio:g})"
+    )
+    traits = ["grouped"] * settings.grouped + ["standardised"] * settings.standardize
+    return ", ".join([name, f"lam {settings.lam:.6g}", *traits])
+
+
+def describe_certificate(certificate: Certificate) -> str:
+    gap, kkt = certificate.gap, f"optimality conditions hold to {certificate.kkt:.1e}"
+    if gap is None:
+        return f"{'A local optimum' if certificate.converged else 'NOT converged'}: {kkt}."
+    bound = (
+        "no bound on the excess is proven"
+        if gap == math.inf
+        else f"within {gap:.1e} (relative) of the minimum"
+    )
+    return f"{'Certified optimum' if certificate.converged else 'NOT converged'}: {bound}; {kkt}."
+
+
+def describe_data(fit: Fit) -> list[str]:
+    """The event or classes, the reference levels, and the rows that were left out."""
+    if fit.kind == "binary":
+        lines = [f"Event: {listing(fit.classes[1:])}, against {listing(fit.classes[:1])}"]
+    else:
+        lines = [
+            f"Classes: {listing(fit.classes)}" + "; the first is the reference" * (fit.kind == "reference")
+        ]
+    if fit.encoding is not None and (references := fit.encoding.references):
+        lines.append(
+            "Reference levels: " + ", ".join(f"{name} = {level}" for name, level in references.items())
+        )
+    if fit.dropped:
+        lines.append(
+            "Rows dropped for a missing value: " + ", ".join(f"{k} {v:,}" for k, v in fit.dropped.items())
+        )
+    return lines
+
+
+def coefficient_grid(fit: Fit, limit: int = _SHOWN_COLUMNS) -> list[Grid | str]:
+    """The coefficients, or the largest of them if there are more than `limit`."""
+    coef, aliased = np.atleast_2d(fit.coef)[:_SHOWN_CLASSES], set(fit.aliased)
+    sizes = np.abs(np.atleast_2d(fit.coef)).max(axis=0, initial=0.0)
+    shown, notes = np.arange(len(sizes)), []
+    if len(shown) > limit:
+        shown = np.sort(np.argsort(-sizes, kind="stable")[: min(limit, np.count_nonzero(sizes))])
+        notes.append(f"These are the {len(shown):,} largest of {np.count_nonzero(sizes):,} non-zero columns.")
+    if len(coef) < len(np.atleast_2d(fit.coef)):
+        notes.append(f"These are the first {len(coef)} of {len(fit.classes):,} classes.")
+    rows = [
+        ["(Intercept)", *(f"{a:.6g}" for a in np.atleast_1d(fit.intercept)[: len(coef)])]
+    ] * fit.settings.fit_intercept
+    for column in shown:
+        name = fit.names[column]
+        rows.append([name, *("aliased" if name in aliased else f"{b:.6g}" for b in coef[:, column])])
+    header = ["coef"] if fit.kind == "binary" else [str(label) for label in fit.classes[: len(coef)]]
+    return [Grid(["term", *header], rows), *notes]
+
+
+def summarise_fit(fit: Fit, limit: int = _SHOWN_COLUMNS) -> Summary:
+    family = (
+        "Logistic regression" if fit.kind == "binary" else f"Multinomial logistic regression ({fit.kind})"
+    )
+    count = len(fit.names)
+    title = (
+        f"{family}: {fit.rows:,} rows, {count:,} column{'s' * (count != 1)}, {describe_penalty(fit.settings)}"
+    )
+    aliased = [f"Aliased with earlier columns, and set to 0: {listing(fit.aliased)}"] if fit.aliased else []
+    steps = len(fit.trace) - 1
+    objective = f"Objective {fit.objective:.10g} after {steps:,} step{'s' * (steps != 1)}."
+    closing = [*aliased, objective, describe_certificate(fit.certificate)]
+    return Summary(title, [*describe_data(fit), *coefficient_grid(fit, limit), *closing])
