@@ -1,0 +1,67 @@
+"""scikit-learn's `LogisticRegression`: C times the summed loss, plus a penalty on raw coefficients."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ogive.arrays import Array, Floats
+from ogive.errors import InputError, listing, suggestion
+from ogive.model.options import require_choice, require_number
+
+DEFAULTS: dict[str, Any] = {
+    "penalty": "deprecated",
+    "C": 1.0,
+    "l1_ratio": 0.0,
+    "fit_intercept": True,
+    "intercept_scaling": 1,
+    "class_weight": None,
+    "solver": "lbfgs",
+}
+SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+
+
+def options(params: Mapping[str, Any]) -> dict[str, Any]:
+    """`ogive.fit`'s l1_ratio, fit_intercept and intercept_penalty. Parameters that play no part are ignored."""
+    given = DEFAULTS | dict(params)
+    require_choice("solver", given["solver"], SOLVERS)
+    require_choice("penalty", given["penalty"], ("deprecated", "l1", "l2", "elasticnet", None))
+    if given["l1_ratio"] is not None or given["penalty"] == "elasticnet":
+        require_number("l1_ratio", given["l1_ratio"], most=1)
+    require_number("intercept_scaling", given["intercept_scaling"], positive=True)
+    penalised_intercept = given["solver"] == "liblinear" and given["fit_intercept"]
+    return {
+        "l1_ratio": {"l1": 1.0, "l2": 0.0, None: 0.0}.get(given["penalty"], float(given["l1_ratio"] or 0)),
+        "fit_intercept": given["fit_intercept"],
+        "intercept_penalty": 1 / float(given["intercept_scaling"]) if penalised_intercept else 0.0,
+    }
+
+
+def lam(C: Any, total_weight: float, penalty: str | None = "deprecated") -> float:
+    """The lambda of one C. `total_weight` sums the sample weights, each times its class weight."""
+    if not (isinstance(C, float | np.floating) and math.inf == C):
+        require_number("C", C, positive=True)
+    return 0.0 if penalty is None else 1 / (float(C) * total_weight)
+
+
+def class_weights(class_weight: Any, classes: Array, totals: Floats) -> Floats:
+    """What multiplies the sample weights in each of `classes`, whose sample weights add up to `totals`."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return np.divide(totals.sum(), len(classes) * totals, out=np.ones(len(classes)), where=totals > 0)
+    if not isinstance(class_weight, Mapping):
+        raise InputError(f"class_weight must be None, 'balanced' or a dict by class, not {class_weight!r}.")
+    labels = classes.tolist()
+    unknown = [label for label in class_weight if label not in labels]
+    # A fold may lack a class, so a stray key is a mistake only if it leaves some class unnamed.
+    if unknown and any(label not in class_weight for label in labels):
+        raise InputError(
+            f"The classes {listing(unknown)} are in class_weight but not in y.{suggestion(unknown[0], labels)}"
+        )
+    for label, weight in class_weight.items():
+        require_number(f"class_weight[{label!r}]", weight)
+    return np.array([class_weight.get(label, 1.0) for label in labels], float)
