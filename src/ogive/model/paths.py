@@ -18,6 +18,8 @@ from ogive.model.result import Estimate, Fit, column_names
 from ogive.progress import progress
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from ogive.report.summary import Summary
 
 
@@ -68,6 +70,12 @@ class Path(Printed, Sequence[Fit]):
     def nonzero(self) -> list[int]:
         """At each lambda, how many columns have a non-zero coefficient in any class."""
         return [int(np.count_nonzero(estimate.coef[1:].any(axis=1))) for estimate in self.estimates]
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw each coefficient against lambda."""
+        from ogive.report.plots import plot_path
+
+        return plot_path(self, ax)
 
     def summary(self) -> Summary:
         from ogive.report.paths import summarise_path

@@ -16,6 +16,7 @@ from ogive.model.printed import Printed
 from ogive.solve.records import Certificate, with_intercept
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from onnx import ModelProto
 
     from ogive.report.summary import Summary
@@ -112,6 +113,12 @@ class Fit(Printed):
         from ogive.model.onnx import to_onnx
 
         return to_onnx(self, offset=offset)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the solver's progress, step by step."""
+        from ogive.report.plots import plot_trace
+
+        return plot_trace(self, ax)
 
     def summary(self) -> Summary:
         from ogive.report.fits import summarise_fit

@@ -22,6 +22,8 @@ from ogive.model.scores import SCORES, Outcomes, batch_probabilities, held_out_p
 from ogive.progress import progress
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from ogive.report.summary import Summary
 
 Result = TypeVar("Result")
@@ -77,6 +79,12 @@ class CrossValidation(Printed):
     def best_1se(self) -> Fit:
         """The fit to all rows at `lam_1se`."""
         return self.path[self.index_1se]
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the held-out score against lambda, with `lam_min` and `lam_1se`."""
+        from ogive.report.plots import plot_validation
+
+        return plot_validation(self, ax)
 
     def summary(self) -> Summary:
         from ogive.report.paths import summarise_validation
