@@ -13,7 +13,7 @@ proves that a finite optimum exists. H may come from a sample: only those rows t
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,19 +31,28 @@ _CORRECTIONS = 3
 
 @dataclass(frozen=True, slots=True)
 class Proof:
-    """`gap` is relative, and infinite where the step proves nothing.
+    """`gap` is relative, and infinite where nothing is proven. `step` is the Newton step, if it was used.
 
     A `fragile` proof rests on a nearly singular Hessian, in which rounding could hide a separation.
     """
 
     gap: float
-    step: Floats
+    step: Floats | None
     dual_shift: float
     fragile: bool
 
 
 def prove(model: Gram | Operator, point: Point, penalty: Penalty, step: Floats) -> Proof:
-    """`model` must be the Hessian at `point`, in double precision."""
+    """`model` must be the Hessian at `point`, in double precision, and `step` its Newton step."""
+    proof = _prove(model, point, penalty, step)
+    if proof.gap < math.inf or not proof.dual_shift < 1e-12 * point.objective:
+        return proof
+    # Where a column all but separates and its penalty is negligible, Newton's steps stay long, but the
+    # gradient itself comes down to rounding.
+    return replace(_prove(model, point, penalty, np.zeros(step.shape)), step=None, fragile=bool(penalty.unlimited[1:].any()))
+
+
+def _prove(model: Gram | Operator, point: Point, penalty: Penalty, step: Floats) -> Proof:
     rounding = np.sqrt(np.abs(model.diagonal)) * (16 * EPSILON * math.sqrt(point.loss))
     step, slope, fragile = _correct(model, point, penalty, step, rounding)
     shift = model.design.shift(point.coef, step)

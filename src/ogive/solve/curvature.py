@@ -88,7 +88,7 @@ class Curvature:
 
     def restart(self) -> None:
         """Keep the Hessian for a nearby problem on the same design."""
-        self.last_gain, self.products = math.inf, 0
+        self.last_gain, self.products, self.proof_rows = math.inf, 0, 0
 
     def exact_at(self, point: Point) -> bool:
         model = self.model
@@ -204,7 +204,14 @@ class Curvature:
         return move
 
     def prove(self, point: Point, penalty: Penalty, step: Step, tol: float) -> Proof:
-        """The certificate, from as few rows as will give a gap of `tol`, and more after each failure."""
+        """The certificate. A sample may lack a rare column, so only all rows can fail to give one."""
+        while True:
+            proof = self._prove_on_sample(point, penalty, step, tol)
+            if self.proof_rows == self.design.n_rows or not (proof.fragile or proof.gap == math.inf):
+                return proof
+
+    def _prove_on_sample(self, point: Point, penalty: Penalty, step: Step, tol: float) -> Proof:
+        """From as few rows as should give a gap of `tol`, and from more after each failure."""
         model = self.model
         if model is not None and (isinstance(model, Operator) or self.exact_at(point)):
             self.proof_rows = self.design.n_rows

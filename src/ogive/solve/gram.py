@@ -86,7 +86,11 @@ class Gram:
         diagonal = (stack * stack).sum(axis=0)
         diagonal[diagonal == 0] = 1.0
         root = stacked_triangle([stack, np.diag(1e-14 * np.sqrt(diagonal))])
-        return Factor(np.ascontiguousarray(root), diagonal)
+        # Along a direction that is flat to rounding, an undamped step would be all noise.
+        flat = root.diagonal() ** 2 < 1e-25 * diagonal
+        if flat.any():
+            root = stacked_triangle([root, np.diag(1e-6 * np.sqrt(diagonal))[flat]])
+        return Factor(np.ascontiguousarray(root), diagonal, damped=bool(flat.any()))
 
     def smooth_factor(self, penalty: Penalty) -> tuple[Indices | None, Factor]:
         if self._factored is None or self._factored[0] is not penalty:

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from ogive.arrays import Floats
 from ogive.solve.certificate import Proof
 from ogive.solve.curvature import Curvature, Step
 from ogive.solve.line_search import line_search
@@ -21,21 +22,8 @@ _GAIN = ACCURACY / 4
 _POLISHED_GAIN = 1e-13
 # With a finite optimum, Newton's method seldom takes this many steps, or brings the loss this low.
 _SUSPICIOUS_STEPS, _SUSPICIOUS_LOSS = 25, 1e-4
-
-
-class Existence:
-    """Whether the problem has a finite optimum, decided by a linear program at most once."""
-
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self.in_doubt = bool(problem.penalty.pattern.loose[1:].any() and problem.penalty.unlimited[1:].any())
-        self.separation: Separation | None = None
-
-    def refuted(self, point: Point, step: Step) -> bool:
-        if self.in_doubt:
-            self.in_doubt = False
-            self.separation = find_separation(self.problem, point.coef, step.move)
-        return self.separation is not None
+# A last step that was not needed for the proof is taken if a pass costs under this many nanoseconds.
+_CHEAP_PASS = 1_000_000
 
 
 def require_finite(point: Point) -> Point:
@@ -61,115 +49,121 @@ def approach(
 
 def minimise(problem: Problem, point: Point, limits: Limits, curvature: Curvature) -> Solution:
     """Go from `point` to the optimum and prove it, or say why not."""
-    penalty, existence, trace = problem.penalty, Existence(problem), [require_finite(point).objective]
-    goal = min(_POLISHED_GAIN if limits.polish else _GAIN, limits.tol / 4)
-    least_loss = _SUSPICIOUS_LOSS * float(problem.design.classes.shares.min()) if existence.in_doubt else 0.0
-    idle = failures = 0
-    best: Proof | None = None
+    run = _Run(problem, require_finite(point), limits, curvature)
     while True:
+        step = run.newton_step()
+        if run.should_stop(step):
+            if (solution := run.try_to_stop(step)) is not None:
+                return solution
+        elif run.looks_separated() and run.is_separated(step):
+            return run.ended()
+        if curvature.model is not None:  # or else it has just been replaced by a sharper one
+            run.move(step)
+
+
+class _Run:
+    def __init__(self, problem: Problem, point: Point, limits: Limits, curvature: Curvature) -> None:
+        self.problem, self.point, self.limits, self.curvature = problem, point, limits, curvature
+        self.trace = [point.objective]
+        self.goal = min(_POLISHED_GAIN if limits.polish else _GAIN, limits.tol / 4)
+        self.tol = limits.tol
+        self.idle_steps = self.failed_proofs = 0
+        penalty = problem.penalty
+        self.may_be_separated = bool(penalty.pattern.loose[1:].any() and penalty.unlimited[1:].any())
+        self.separation: Separation | None = None
+
+    @property
+    def exhausted(self) -> bool:
+        return len(self.trace) > self.limits.max_iter
+
+    @property
+    def stalled(self) -> bool:
+        return self.idle_steps >= 2
+
+    def newton_step(self) -> Step:
+        penalty, objective = self.problem.penalty, self.point.objective
         # Conjugate gradients can overlook a flat direction, so its estimate of the excess needs proof.
-        tol = (
-            min(limits.tol, ACCURACY)
-            if curvature.iterative and not penalty.pattern.pure_lasso
-            else limits.tol
-        )
-        step = curvature.step(point, penalty, goal * point.objective, 0.4 * tol * point.objective)
-        exhausted = len(trace) > limits.max_iter
-        if step.gain <= goal * point.objective or idle >= 2 or exhausted:
-            best = curvature.prove(point, penalty, step, tol)
-            while (best.fragile or best.gap == math.inf) and curvature.proof_rows < problem.design.n_rows:
-                best = curvature.prove(point, penalty, step, tol)
-            if (best.fragile or best.gap == math.inf) and existence.refuted(point, step):
-                return _unfinished(problem, point, trace, None, limits, separation=existence.separation)
-            if best.gap <= tol and (step.gain <= _GAIN * point.objective or best.gap <= ACCURACY):
-                if not (best.fragile and not curvature.by_qr and not exhausted and curvature.sharpen()):
-                    return _finish(problem, point, trace, best, curvature, exhausted)
-                continue
-            if exhausted:
-                return _unfinished(
-                    problem, point, trace, best, limits, f"it took the {limits.max_iter} steps allowed"
-                )
-            failures += 1
-            if idle >= 2 or (failures % 3 == 0 and best.gap < math.inf):
-                if curvature.sharpen():
-                    idle = 0
-                    continue
-                if idle >= 2 and curvature.proof_rows == problem.design.n_rows:
-                    if existence.refuted(point, step):
-                        return _unfinished(
-                            problem, point, trace, None, limits, separation=existence.separation
-                        )
-                    return _unfinished(
-                        problem, point, trace, best, limits, "rounding errors stopped its progress"
-                    )
-            if curvature.exact_at(point):
-                step = curvature.step(point, penalty, 0.0, 0.0)
-        elif (len(trace) == _SUSPICIOUS_STEPS or point.loss < least_loss) and existence.refuted(point, step):
-            return _unfinished(problem, point, trace, None, limits, separation=existence.separation)
-        noise = _noise(problem, point, step, curvature)
-        moved = line_search(problem, point, step, noise)
+        unsure = self.curvature.iterative and not penalty.pattern.pure_lasso
+        self.tol = min(self.limits.tol, ACCURACY) if unsure else self.limits.tol
+        return self.curvature.step(self.point, penalty, self.goal * objective, 0.4 * self.tol * objective)
+
+    def move(self, step: Step) -> None:
+        point, curvature, noise = self.point, self.curvature, self._noise(step)
+        moved = line_search(self.problem, point, step, noise)
         if moved is None:
-            idle = 2
-            continue
-        progress = point.objective - moved.objective > noise or step.gain < 0.3 * curvature.last_gain
-        idle = 0 if progress else idle + 1
-        curvature.learn(penalty, step, point, moved)
-        point = moved
-        trace.append(point.objective)
+            self.idle_steps = 2
+            return
+        progress = point.objective - moved.objective > noise or step.gain < 0.7 * curvature.last_gain
+        self.idle_steps = 0 if progress else self.idle_steps + 1
+        curvature.learn(self.problem.penalty, step, point, moved)
+        self.point = moved
+        self.trace.append(moved.objective)
 
+    def _noise(self, step: Step) -> float:
+        """The rounding error of the objective, which is mostly that of the linear predictor."""
+        point, model, centre = self.point, self.curvature.model, self.problem.design.centre
+        plain = 8 * EPSILON * point.objective
+        if step.gain > 1e-6 * point.objective or model is None:
+            return plain
+        sizes = np.sqrt(np.abs(model.diagonal))
+        if centre is not None:
+            sizes[1:] += np.abs(centre)[:, None] * sizes[0]
+        return plain + EPSILON * math.sqrt(point.loss) * float(np.vdot(sizes, np.abs(point.coef)))
 
-def _noise(problem: Problem, point: Point, step: Step, curvature: Curvature) -> float:
-    """The rounding error of the objective, which is mostly that of the linear predictor."""
-    plain = 8 * EPSILON * point.objective
-    if step.gain > 1e-6 * point.objective or curvature.model is None:
-        return plain
-    sizes = np.sqrt(np.abs(curvature.model.diagonal))
-    if problem.design.centre is not None:
-        sizes[1:] += np.abs(problem.design.centre)[:, None] * sizes[0]
-    return plain + EPSILON * math.sqrt(point.loss) * float(np.vdot(sizes, np.abs(point.coef)))
+    def looks_separated(self) -> bool:
+        return self.may_be_separated and (
+            len(self.trace) >= _SUSPICIOUS_STEPS
+            or self.point.loss < _SUSPICIOUS_LOSS * self.problem.design.classes.shares.min()
+        )
 
+    def is_separated(self, step: Step) -> bool:
+        """Decided by linear programming, at most once."""
+        if self.may_be_separated:
+            self.may_be_separated = False
+            self.separation = find_separation(self.problem, self.point.coef, step.move)
+        return self.separation is not None
 
-def _finish(
-    problem: Problem, point: Point, trace: list[float], proof: Proof, curvature: Curvature, exhausted: bool
-) -> Solution:
-    penalty, ahead = problem.penalty, problem.penalty.advance(point.coef, proof.step)
-    if curvature.exact_at(point) and curvature.model is not None and not exhausted:
-        # The step moves no probability by more than half, so it cannot raise the objective: the gap holds.
+    def should_stop(self, step: Step) -> bool:
+        return step.gain <= self.goal * self.point.objective or self.stalled or self.exhausted
+
+    def try_to_stop(self, step: Step) -> Solution | None:
+        """The solution, if there is a proof, a diagnosis, or nothing left to try."""
+        curvature = self.curvature
+        proof = curvature.prove(self.point, self.problem.penalty, step, self.tol)
+        if (proof.fragile or proof.gap == math.inf) and self.is_separated(step):
+            return self.ended()
+        if proof.gap <= min(self.tol, ACCURACY) or (proof.gap <= self.tol and step.gain <= _GAIN * self.point.objective):
+            needs_qr = proof.fragile and not curvature.by_qr and not self.exhausted
+            return None if needs_qr and curvature.sharpen() else self._finished(proof, step)
+        if self.exhausted:
+            return self.ended(proof, f"it took the {self.limits.max_iter} steps allowed")
+        self.failed_proofs += 1
+        if self.stalled or (self.failed_proofs % 3 == 0 and proof.gap < math.inf):
+            if curvature.sharpen():
+                self.idle_steps = 0
+            elif self.stalled and curvature.proof_rows == self.problem.design.n_rows:
+                return self.ended(None if self.is_separated(step) else proof, "rounding errors stopped its progress")
+        return None
+
+    def _finished(self, proof: Proof, step: Step) -> Solution:
+        penalty, point, curvature = self.problem.penalty, self.point, self.curvature
+        if proof.step is None or curvature.model is None or not curvature.exact_at(point) or self.exhausted:
+            return self.ended(proof, ahead=penalty.advance(point.coef, step.move) if proof.step is not None else None)
+        ahead = penalty.advance(point.coef, proof.step)
         if not penalty.pattern.smooth:
-            dust = penalty.norms(ahead * np.sqrt(np.abs(curvature.model.diagonal))) < 1e-13 * math.sqrt(
-                point.loss
-            )
-            ahead = penalty.feasible(np.where(dust & (penalty.l1 > 0), 0.0, ahead))
-        if curvature.pass_cost < 4 * _CHEAP_PASS:
-            point = problem.at(ahead)
-            trace.append(point.objective)
-    certificate = Certificate(proof.gap, problem.violation(point), converged=True)
-    return Solution(point.coef, point.loss, point.objective, certificate, trace, ahead, proof.dual_shift)
+            sizes = penalty.norms(ahead * np.sqrt(np.abs(curvature.model.diagonal)))
+            ahead = penalty.feasible(np.where((sizes < 1e-13 * math.sqrt(point.loss)) & (penalty.l1 > 0), 0.0, ahead))
+        if curvature.pass_cost < _CHEAP_PASS:
+            # This Newton step changes no probability by over half, so it lowers the objective: the gap holds.
+            self.point = self.problem.at(ahead)
+            self.trace.append(self.point.objective)
+        return self.ended(proof, ahead=ahead)
 
-
-_CHEAP_PASS = 250_000
-
-
-def _unfinished(
-    problem: Problem,
-    point: Point,
-    trace: list[float],
-    proof: Proof | None,
-    limits: Limits,
-    trouble: str | None = None,
-    separation: Separation | None = None,
-) -> Solution:
-    gap, shift = (math.inf, math.inf) if proof is None else (proof.gap, proof.dual_shift)
-    certificate = Certificate(gap, problem.violation(point), converged=gap <= limits.tol)
-    return Solution(
-        point.coef,
-        point.loss,
-        point.objective,
-        certificate,
-        trace,
-        point.coef,
-        shift,
-        None,
-        separation,
-        trouble,
-    )
+    def ended(self, proof: Proof | None = None, trouble: str | None = None, ahead: Floats | None = None) -> Solution:
+        point = self.point
+        gap, shift = (math.inf, math.inf) if proof is None else (proof.gap, proof.dual_shift)
+        certificate = Certificate(gap, self.problem.violation(point), converged=gap <= self.limits.tol)
+        ahead = point.coef if ahead is None else ahead
+        return Solution(
+            point.coef, point.loss, point.objective, certificate, self.trace, ahead, shift, None, self.separation, trouble
+        )

@@ -26,7 +26,9 @@ def find_separation(problem: Problem, coef: Floats, step: Floats) -> Separation 
     # Under separation the step keeps its length in the separating columns, and dies away in the others.
     weights = search.importance(step)
     likely = weights >= 1e-3 * weights.max()
-    found = None if likely.all() else search.widest(likely)
+    found = search.completely_by_coef
+    if found is None and not likely.all():
+        found = search.widest(likely)
     if found is None:
         found = search.widest(everything)
     if found is None:
@@ -58,7 +60,12 @@ class _Search:
         self.batch = max(3 * self.lower.size // 2, 100)
         self.constraints: list[Any] = []
         self.seen: set[bytes] = set()
-        self._remember(self._margins(self._every_class(problem.to_raw(coef)[self.rows])), everything=True)
+        guess = self._every_class(problem.to_raw(coef)[self.rows])
+        margins = self._margins(guess)
+        self._remember(margins, everything=True)
+        allowed = ((guess <= 0) | (self.upper > 0)) & ((guess >= 0) | (self.lower < 0))
+        complete = allowed.all() and not margins.behind and margins.pairs_ahead == margins.pairs
+        self.completely_by_coef = (guess, margins) if complete else None
         self.whole_pull = self._margins(np.zeros(self.lower.shape), with_pull=True).pull
 
     def _every_class(self, values: Floats) -> Floats:
@@ -135,7 +142,7 @@ class _Search:
         if answer.status != 0 or answer.fun > -1e-13:
             return None
         direction = np.zeros(self.lower.shape)
-        direction.ravel()[movable] = answer.x
+        direction.ravel()[movable] = _refined(answer.x, constraints)
         # A shift common to all classes means nothing, and its rounding errors would look like margins.
         shiftable = (self.lower < 0).all(axis=1) & (self.upper > 0).all(axis=1)
         direction[shiftable] -= np.sort(direction[shiftable], axis=1)[:, [direction.shape[1] // 2]]
@@ -182,3 +189,13 @@ class _Search:
                 too_few = count
             count = (too_few + enough) // 2
         return used
+
+
+def _refined(vertex: Floats, constraints: Any) -> Floats:
+    """The vertex, corrected so that its active constraints hold to rounding, not just to HiGHS's tolerance."""
+    slack = constraints @ vertex
+    active, inside = np.abs(slack) < 1e-9, (np.abs(vertex) > 1e-11) & (np.abs(vertex) < 1)
+    if slack.max() > 1e-15 and inside.any():
+        block = constraints.tocsr()[active][:, inside].toarray()
+        vertex[inside] -= np.linalg.lstsq(block, slack[active], rcond=1e-9)[0]
+    return vertex
