@@ -44,7 +44,7 @@ def make_folds(job: Job, folds: Any, groups: Any, seed: int) -> list[Fold]:
             pairs = list(folds.split(np.empty((len(shares), 0)), shares.argmax(axis=1), members))
         except ValueError as error:
             raise InputError(f"The splitter given as folds failed: {error}") from None
-        splits = _from_pairs(pairs, len(shares))
+        splits = folds_of_pairs(pairs, len(shares))
     elif groups is not None:
         raise InputError("groups applies when folds is a number or a splitter, not when the folds are given.")
     elif not hasattr(folds, "__iter__") or isinstance(folds, str):
@@ -52,11 +52,11 @@ def make_folds(job: Job, folds: Any, groups: Any, seed: int) -> list[Fold]:
     else:
         folds = folds if hasattr(folds, "__len__") else list(folds)
         paired = isinstance(folds, list | tuple) and len(folds) and isinstance(folds[0], list | tuple)
-        splits = _from_pairs(folds, len(shares)) if paired else _by_id(_ids(job, "folds", folds))
+        splits = folds_of_pairs(folds, len(shares)) if paired else _by_id(_ids(job, "folds", folds))
     splits = [fold for fold in splits if shares[fold.test].any()]
     if len(splits) < 2:
         raise InputError("Cross-validation needs at least two folds that hold rows of positive weight.")
-    _require_every_class(job, splits, shares)
+    require_every_class(job, splits, shares)
     return splits
 
 
@@ -74,7 +74,7 @@ def _by_id(ids: Indices) -> list[Fold]:
     return [Fold(ids != fold, np.flatnonzero(ids == fold)) for fold in np.unique(ids)]
 
 
-def _from_pairs(pairs: Any, count: int) -> list[Fold]:
+def folds_of_pairs(pairs: Any, count: int) -> list[Fold]:
     folds, positions = [], np.arange(count)
     try:
         for train, test in pairs:
@@ -108,7 +108,7 @@ def _deal(shares: Floats, count: int, members: Indices | None, random: np.random
     return ids[members]
 
 
-def _require_every_class(job: Job, folds: list[Fold], shares: Floats) -> None:
+def require_every_class(job: Job, folds: list[Fold], shares: Floats) -> None:
     for number, fold in enumerate(folds, 1):
         absent: Array = fold.train @ shares == 0
         if absent.any():

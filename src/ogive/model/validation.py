@@ -125,7 +125,7 @@ def cross_validate(
         jobs = [whole, *(whole.but(l1_ratio=ratio) for ratio in ratios[1:])]
         splits, shares = make_folds(whole, folds, groups, seed), class_weights(whole)
         if score == "auc":
-            _require_classes_to_rank(whole, splits, shares)
+            require_classes_to_rank(whole, splits, shares, "score='log_loss'")
         grids = [lambda_grid(job, lams, n_lams, lam_min_ratio) for job in jobs]
         with progress("Cross-validating", (len(splits) * len(jobs) + 1) * len(grids[0])) as advance:
             runs = [
@@ -200,10 +200,10 @@ def _held_out(job: Job, folds: list[Fold], shares: Floats, paths: list[Path], in
     return HeldOut(Outcomes.of(shares[rows[order]]), np.concatenate(fitted)[order])
 
 
-def _require_classes_to_rank(job: Job, folds: list[Fold], shares: Floats) -> None:
+def require_classes_to_rank(job: Job, folds: list[Fold], shares: Floats, instead: str) -> None:
     for number, fold in enumerate(folds, 1):
         if (absent := ~shares[fold.test].any(axis=0)).any():
             raise InputError(
                 f"The AUC needs every class in every fold, but fold {number} has no row of class "
-                f"{listing(job.data.classes[absent])}. Use fewer folds, or score='log_loss'."
+                f"{listing(job.data.classes[absent])}. Use fewer folds, or {instead}."
             )
