@@ -63,6 +63,7 @@ class Fit(Printed):
     dropped: dict[str, int] = field(default_factory=dict)
     needs_offset: bool = False
     encoding: Encoding | None = None
+    first_index: int | None = None  # the index of x0, if the rows came from LIBSVM text
 
     @cached_property
     def names(self) -> list[str]:

@@ -54,6 +54,7 @@ class _Model(Record, frozen=True):
     rows: int
     aliased: tuple[str, ...]
     dropped: dict[str, int]
+    first_index: Annotated[int, msgspec.Meta(ge=0, le=1)] | None = None
 
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
@@ -129,6 +130,7 @@ def _stored(fit: Fit) -> _Model:
         rows=fit.rows,
         aliased=fit.aliased,
         dropped=fit.dropped,
+        first_index=fit.first_index,
     )
 
 
@@ -162,6 +164,7 @@ def _restored(contents: Any) -> Fit:
         dropped=model.dropped,
         needs_offset=model.needs_offset,
         encoding=model.encoding,
+        first_index=model.first_index,
     )
     if (model.encoding and model.encoding.width != len(model.names)) or fit.names != model.names:
         raise ValueError("the names do not match the encoding")
