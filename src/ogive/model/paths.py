@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, overload
@@ -76,6 +77,12 @@ class Path(Printed, Sequence[Fit]):
         from ogive.report.plots import plot_path
 
         return plot_path(self, ax)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page about the path and its least penalised fit."""
+        from ogive.report.reports import report_path
+
+        report_path(self, path)
 
     def summary(self) -> Summary:
         from ogive.report.paths import summarise_path

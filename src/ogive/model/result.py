@@ -121,6 +121,25 @@ class Fit(Printed):
 
         return plot_trace(self, ax)
 
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        X: Any = None,
+        y: Any = None,
+        *,
+        held_out: bool = False,
+        weights: Any = None,
+        trials: Any = None,
+        offset: Any = None,
+    ) -> None:
+        """Write one self-contained HTML page about the fit.
+
+        Given rows, it adds their calibration and ROC, marked in-sample unless they were `held_out`.
+        """
+        from ogive.report.reports import report_fit
+
+        report_fit(self, path, X, y, held_out, weights=weights, trials=trials, offset=offset)
+
     def summary(self) -> Summary:
         from ogive.report.fits import summarise_fit
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -85,6 +86,12 @@ class CrossValidation(Printed):
         from ogive.report.plots import plot_validation
 
         return plot_validation(self, ax)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page about `best`, with held-out calibration and ROC."""
+        from ogive.report.reports import report_validation
+
+        report_validation(self, path)
 
     def summary(self) -> Summary:
         from ogive.report.paths import summarise_validation

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 # Without these, a name with two dollar signs would be read as mathematics.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 GREY = "#8a8f98"
+# Matplotlib's usual colours without its grey, which is for lines that have no label.
+COLOURS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9")
 LABEL_POINTS = 8.5
 _LONGEST_LABEL = 36
 
@@ -42,11 +44,6 @@ def shortened(name: object, longest: int = _LONGEST_LABEL) -> str:
     """A name on one line. A long one loses its middle, since its level comes last."""
     text, half = plain(name), longest // 2
     return text if len(text) <= longest else f"{text[: half - 1]}…{text[-half:]}"
-
-
-def largest(sizes: Floats, count: int) -> Any:
-    """The places of the `count` largest sizes, in their original order."""
-    return np.sort(np.argsort(-sizes, kind="stable")[:count])
 
 
 def literal_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str], **options: Any) -> None:

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ogive.errors import InputError
 from ogive.report import drawing
-from ogive.report.drawing import GREY, LABEL_POINTS
+from ogive.report.drawing import COLOURS, GREY, LABEL_POINTS
 from ogive.report.paths import SCORE_NAMES
 
 if TYPE_CHECKING:
@@ -30,8 +30,6 @@ _MOST_LINES = 500
 _MOST_LABELS = 16
 _MOST_MARKERS = 60
 _ROUNDING = float(np.finfo(np.float64).eps)
-# Matplotlib's usual colours without its grey, which is for the lines that have no label.
-_COLOURS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9")
 
 
 def plot_path(
@@ -87,7 +85,7 @@ def _line_names(path: Path, columns: Indices, outputs: Indices) -> tuple[list[st
     if first.frame.kind != "binary":
         shades, classes = outputs, first.frame.classes[-first.coef.shape[1] :][outputs]
         labels = [f"{name} ({drawing.shortened(k, 16)})" for name, k in zip(labels, classes, strict=True)]
-    return labels, [_COLOURS[shade % len(_COLOURS)] for shade in shades]
+    return labels, [COLOURS[shade % len(COLOURS)] for shade in shades]
 
 
 def _lambda_axis(ax: Axes, lams: Floats, nonzero: Any, marks: Mapping[str, float]) -> None:
@@ -149,7 +147,7 @@ def plot_validation(cv: CrossValidation, ax: Axes | None = None) -> Axes:
     ax, chosen = drawing.prepared(ax), cv.l1_ratios.index(cv.l1_ratio)
     lams, mean, se = np.atleast_2d(cv.lams, cv.mean, cv.se)
     for place, ratio in enumerate(cv.l1_ratios):
-        order, colour = np.argsort(lams[place]), _COLOURS[(place - chosen) % len(_COLOURS)]
+        order, colour = np.argsort(lams[place]), COLOURS[(place - chosen) % len(COLOURS)]
         label = f"l1_ratio {ratio:g}" + " (best)" * (place == chosen) if len(lams) > 1 else None
         ax.plot(lams[place][order], mean[place][order], lw=1, color=colour, label=label)
     name, counts = SCORE_NAMES[cv.score], cv.path.nonzero

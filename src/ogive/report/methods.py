@@ -1,0 +1,118 @@
+"""The methods paragraph. Each sentence rests on something that the result itself records."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ogive.errors import listing
+from ogive.report.paths import SCORE_NAMES
+
+if TYPE_CHECKING:
+    from ogive.model.paths import Path
+    from ogive.model.result import Fit, Settings
+    from ogive.model.validation import CrossValidation
+    from ogive.solve.records import Certificate
+
+FAMILIES = {
+    "binary": "logistic regression",
+    "reference": "multinomial logistic regression",
+    "symmetric": "multinomial logistic regression",
+    "one-vs-rest": "one-against-the-rest logistic regression",
+}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def describe_model(fit: Fit, strength: str | None = None) -> list[str]:
+    """The outcome, the rows and the estimator. `strength` words the lambdas of a path."""
+    settings, response = fit.settings, fit.encoding and fit.encoding.response
+    outcome = f"the probability of outcome {listing(fit.classes[1:])} (against {listing(fit.classes[:1])})"
+    if fit.kind != "binary":
+        outcome = f"the probabilities of {len(fit.classes):,} classes"
+    extras = [
+        *["no intercept"] * (not settings.fit_intercept),
+        *["an offset"] * has_offset(fit),
+        *["bounds on the coefficients"] * settings.bounded,
+        *["the first class as the reference"] * (fit.kind == "reference"),
+    ]
+    sentences = [
+        f"We modelled {outcome}{f' in {response}' if response else ''} by {FAMILIES[fit.kind]} on "
+        f"{counted(len(fit.names), 'column')}{', with ' * bool(extras)}{' and '.join(extras)}.",
+        f"The data were {counted(fit.rows, 'weighted row' if settings.weighted else 'row')}"
+        + (
+            f", after leaving out those that missed a value in {listing(fit.dropped)}."
+            if fit.dropped
+            else "."
+        ),
+        *_describe_estimator(settings, strength),
+    ]
+    if fit.aliased:
+        sentences.append(
+            f"Columns that depend linearly on earlier ones were left out: {listing(fit.aliased)}."
+        )
+    return sentences
+
+
+def has_offset(fit: Fit) -> bool:
+    return fit.needs_offset or (fit.encoding is not None and fit.encoding.has_offset)
+
+
+def _describe_estimator(settings: Settings, strength: str | None) -> list[str]:
+    if settings.firth:
+        return ["The estimator was maximum likelihood with Firth's bias-reducing correction."]
+    if not settings.lam:
+        return ["The estimator was maximum likelihood."]
+    mixed = f"an elastic-net penalty (L1 share {settings.l1_ratio:g})"
+    penalty = {0.0: "a ridge penalty", 1.0: "a lasso penalty"}.get(settings.l1_ratio, mixed)
+    traits = {
+        "applied to the coefficients of standardised columns": settings.standardize,
+        "applied to the coefficients in their raw units": not settings.standardize,
+        "had its own factor for each column": settings.penalty_factors,
+        "took each column's coefficients as one group": settings.grouped and settings.l1_ratio > 0,
+        "included the intercept": settings.fit_intercept and settings.intercept_penalty > 0,
+        "spared the intercept": settings.fit_intercept and not settings.intercept_penalty,
+    }
+    *others, last = (trait for trait, holds in traits.items() if holds)
+    return [
+        f"The objective was the mean log-loss plus {penalty} {strength or f'with λ = {settings.lam:.4g}'}.",
+        f"The penalty {', '.join(others)}{', and ' * bool(others)}{last}.",
+        "Estimates are given in raw units, and without p-values or intervals, since a penalty biases them.",
+    ]
+
+
+def describe_path(path: Path) -> list[str]:
+    lams = path.lams
+    span = f"at {counted(len(lams), 'value')} of λ from {lams.max():.4g} to {lams.min():.4g}"
+    return describe_model(path[int(lams.argmax())], span if len(lams) > 1 else None)
+
+
+def describe_validation(cv: CrossValidation) -> list[str]:
+    best = f"the {'highest' if cv.score == 'auc' else 'lowest'} mean held-out {SCORE_NAMES[cv.score]}"
+    mean, se = (np.atleast_2d(v)[cv.l1_ratios.index(cv.l1_ratio), cv.index_min] for v in (cv.mean, cv.se))
+    sentences = [
+        f"Cross-validation with {cv.fold_scores.shape[-2]} folds chose λ = {cv.lam_min:.4g}, for {best} "
+        f"({mean:.4g}, standard error {se:.2g}), and the estimates are those from all rows at that λ.",
+        f"The largest λ within one standard error of the best was {cv.lam_1se:.4g}.",
+    ]
+    if len(cv.l1_ratios) > 1:
+        tried = ", ".join(f"{ratio:g}" for ratio in cv.l1_ratios)
+        sentences.append(f"The same folds chose the L1 share, among {tried}.")
+    return [*describe_path(cv.path), *sentences]
+
+
+def describe_optimum(certificates: Sequence[Certificate]) -> str:
+    if not all(certificate.converged for certificate in certificates):
+        return "The solver did not reach an optimum, so these estimates should not be used."
+    gaps = [math.inf if certificate.gap is None else certificate.gap for certificate in certificates]
+    if max(gaps) == math.inf:
+        return f"The estimates are a local optimum: its conditions hold to {certificates[0].kkt:.1e}."
+    return (
+        f"A duality gap proves that the objective{' at every λ' * (len(gaps) > 1)} is within {max(gaps):.1e} "
+        "(relative) of its minimum."
+    )

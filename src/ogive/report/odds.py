@@ -1,0 +1,194 @@
+"""Odds ratios, as a table and as a forest plot."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ogive.report import drawing
+from ogive.report.drawing import GREY, LABEL_POINTS, LITERAL
+from ogive.report.summary import Grid
+from ogive.tables.features import Factor
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from ogive.arrays import Floats, Indices
+    from ogive.model.result import Fit
+
+FOREST_ROWS, TABLE_ROWS = 30, 200
+# The forest plot stops at this log odds ratio, so that one wild term does not flatten the others.
+_WIDEST = math.log(1e4)
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """Standard errors, p-values and the ends of the intervals at `level`, on the scale of the log odds."""
+
+    std_error: Floats
+    p_value: Floats
+    low: Floats
+    high: Floats
+    level: float
+
+
+@dataclass(frozen=True)
+class Effects:
+    """Log odds ratios, class by class, each with the intercept first if there is one. NaN marks aliasing."""
+
+    terms: Sequence[str]
+    classes: Sequence[object] | None
+    has_intercept: bool
+    estimate: Floats
+    uncertainty: Uncertainty | None = None
+
+    @classmethod
+    def of(cls, fit: Fit) -> Effects:
+        """A multinomial fit's are against its first class: only such a difference is a log odds ratio."""
+        rows = np.column_stack([np.atleast_1d(fit.intercept), np.atleast_2d(fit.coef)])
+        if fit.kind in ("symmetric", "reference"):
+            rows = rows[1:] - rows[0]
+        if aliased := set(fit.aliased):
+            rows[:, 1:][:, [name in aliased for name in fit.names]] = np.nan
+        classes = None if fit.kind == "binary" else fit.classes[-len(rows) :].tolist()
+        first = int(not fit.settings.fit_intercept)
+        return cls(["(Intercept)", *fit.names][first:], classes, not first, rows[:, first:].ravel())
+
+    def label(self, place: int, shorten: bool = False) -> str:
+        output, column = divmod(place, len(self.terms))
+        term = drawing.shortened(self.terms[column]) if shorten else self.terms[column]
+        if self.classes is None:
+            return term
+        return f"{drawing.shortened(self.classes[output], 16) if shorten else self.classes[output]}: {term}"
+
+    @property
+    def slopes(self) -> Indices:
+        """The places of all but the intercepts."""
+        return np.flatnonzero(np.arange(len(self.estimate)) % len(self.terms) >= self.has_intercept)
+
+    @property
+    def ranking(self) -> str:
+        return "largest coefficients" if self.uncertainty is None else "largest Wald statistics"
+
+    def strongest(self, among: Indices, limit: int) -> Indices:
+        """All of `among` if they fit, or else up to `limit` that are not zero, in the model's order."""
+        if len(among) <= limit:
+            return among
+        with np.errstate(all="ignore"):
+            scaled = self.estimate / (1.0 if self.uncertainty is None else self.uncertainty.std_error)
+        sizes = np.nan_to_num(np.abs(scaled[among]))
+        return among[np.sort(np.argsort(-sizes, kind="stable")[: min(limit, np.count_nonzero(sizes))])]
+
+    def ratio(self, place: int) -> str:
+        return "aliased" if np.isnan(self.estimate[place]) else format_ratio(self.estimate[place])
+
+    def interval(self, place: int) -> str:
+        if (known := self.uncertainty) is None or np.isnan(known.low[place] - known.high[place]):
+            return ""
+        return f"{format_ratio(known.low[place])} to {format_ratio(known.high[place])}"
+
+
+def format_ratio(log_ratio: float) -> str:
+    """Three figures, or as many more as it takes to tell the ratio from 1."""
+    if math.isinf(log_ratio):
+        return "∞" if log_ratio > 0 else "0"
+    if abs(log_ratio) > 700:
+        return f"exp({log_ratio:.4g})"
+    if 0 < abs(log_ratio) < 0.01:
+        return f"{math.exp(log_ratio):.{min(1 - math.floor(math.log10(abs(log_ratio))), 6)}f}"
+    return f"{math.exp(log_ratio):#.3g}".rstrip(".")
+
+
+def odds_table(effects: Effects) -> list[Grid | str]:
+    known, slopes = effects.uncertainty, effects.slopes
+    intercepts = np.arange(0, len(effects.estimate), len(effects.terms))[: TABLE_ROWS * effects.has_intercept]
+    shown, rows = effects.strongest(slopes, TABLE_ROWS), []
+    for place in np.union1d(intercepts, shown):
+        cells = [f"{effects.estimate[place]:.4g}"]
+        if known is not None:
+            p_value = "< 0.001" if known.p_value[place] < 0.001 else f"{known.p_value[place]:.3f}"
+            cells = [effects.interval(place), p_value, *cells, f"{known.std_error[place]:.4g}"]
+        rows.append([effects.label(place), effects.ratio(place), *(c * (c != "nan") for c in cells)])
+    header = ["Coefficient"]
+    if known is not None:
+        header = [f"{100 * known.level:g}% interval", "p-value", *header, "Std. error"]
+    grid = Grid(["Term" if effects.classes is None else "Class: term", "Odds ratio", *header], rows)
+    if len(shown) == len(slopes):
+        return [grid]
+    used = np.count_nonzero(np.nan_to_num(effects.estimate[slopes]))
+    counts = f"Of {len(slopes):,} coefficients, {used:,} are not zero."
+    return [grid, f"{counts} The table has the {len(shown):,} with the {effects.ranking}."]
+
+
+def forest_size(effects: Effects) -> tuple[float, float]:
+    return 7.6, 1.0 + 0.26 * max(len(effects.strongest(effects.slopes, FOREST_ROWS)), 2)
+
+
+def plot_forest(effects: Effects, ax: Axes | None = None) -> Axes:
+    """Each odds ratio and its interval, on a log scale. An arrowhead marks what runs off the side."""
+    ax, known = drawing.prepared(ax, forest_size(effects)), effects.uncertainty
+    shown = effects.strongest(effects.slopes, FOREST_ROWS)
+    ends = [effects.estimate] * 2 if known is None else [known.low, known.high]
+    _draw_intervals(ax, np.array([effects.estimate[shown], ends[0][shown], ends[1][shown]]))
+    labels = [effects.label(place, shorten=True) for place in shown]
+    ax.set_yticks(range(len(shown)), labels, **LITERAL)
+    ax.set_ylim(max(len(shown), 1) - 0.4, -0.6)
+    ax.tick_params("y", length=0)
+    ax.spines["left"].set_visible(False)
+    for row, place in enumerate(shown):
+        text = effects.ratio(place) + (f"  ({span})" if (span := effects.interval(place)) else "")
+        ax.text(1.02, row, text, transform=ax.get_yaxis_transform(), va="center", size=LABEL_POINTS + 0.5)
+    title = "odds ratio" if known is None else f"odds ratio, with its {100 * known.level:g}% interval"
+    if len(shown) < len(effects.slopes):
+        title += f"\n(the {len(shown)} {effects.ranking} of {len(effects.slopes):,})"
+    ax.set_xlabel(title)
+    return ax
+
+
+def _draw_intervals(ax: Axes, values: Floats) -> None:
+    """`values` has three rows of log odds ratios: the estimates, their lower ends and their upper ends."""
+    seen = np.clip(np.append(values[np.isfinite(values)], 0.0), -_WIDEST, _WIDEST)
+    margin = max(0.06 * np.ptp(seen), 0.01)
+    left, right, rows = seen.min() - margin, seen.max() + margin, np.arange(values.shape[1])
+    centre, low, high = np.exp(np.clip(values, left, right))
+    inside = (values[0] > left) & (values[0] < right)
+    ax.set_xscale("log")
+    ax.axvline(1, color=GREY, lw=0.8)
+    ax.hlines(rows, low, high, color="C0", lw=1.5)
+    ax.plot(centre[inside], rows[inside], "s", color="C0", ms=5.5)
+    for beyond, tips, head in ((values[1] <= left, low, "<"), (values[2] >= right, high, ">")):
+        if beyond.any():
+            ax.plot(tips[beyond], rows[beyond], head, color="C0", ms=6, clip_on=False)
+    ax.set_xlim(math.exp(left), math.exp(right))
+    ax.grid(axis="y", color=GREY, alpha=0.2, lw=0.6)
+    ax.set_axisbelow(True)
+    drawing.plain_log_ticks(ax.xaxis)
+
+
+def reading_notes(fit: Fit) -> str:
+    """What an odds ratio of this fit compares."""
+    notes = ["Each odds ratio is for one more unit of its column, with the other columns held fixed."]
+    if fit.kind == "one-vs-rest":
+        notes.append("It compares a class with all the others, in that class's own binary model.")
+    elif fit.kind != "binary":
+        notes.append(f"It compares a class with the first class, {str(fit.classes[0])!r}.")
+    if fit.kind == "symmetric":
+        notes.append("So each coefficient here is the difference between those two classes' coefficients.")
+    if (encoding := fit.encoding) is not None:
+        if encoding.references:
+            notes.append("A factor's level is compared with its reference level.")
+        factors = {feature.label for feature in encoding.features if isinstance(feature, Factor)}
+        if factors - encoding.references.keys():
+            notes.append(
+                "Where a factor has no reference level, compare two levels by dividing their ratios."
+            )
+        used = [name for term in encoding.terms for name in term.variables]
+        if len(used) > len(set(used)) or any(len(term.parts) > 1 for term in encoding.terms):
+            notes.append("Terms that share a variable change together, so read them together.")
+    if fit.settings.fit_intercept:
+        notes.append("The intercept's entry is the odds when every column is zero, not a ratio.")
+    return " ".join(notes)

@@ -1,0 +1,120 @@
+"""Calibration and ROC curves, in a few points however many the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ogive.errors import InputError, listing
+from ogive.model.data import is_model_matrix, read_part
+from ogive.model.options import Options
+from ogive.model.scores import Outcomes
+from ogive.report import drawing
+from ogive.report.drawing import COLOURS, GREY
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from ogive.arrays import Floats
+    from ogive.model.result import Fit
+
+GROUPS, MOST_CLASSES = 10, 6
+_ROC_POINTS = 400
+
+
+@dataclass(frozen=True)
+class Performance:
+    """One class against the rest: the ROC curve, and the mean probability and outcome in each group."""
+
+    label: str
+    auc: float
+    brier: float
+    share: float
+    false_positive: Floats
+    true_positive: Floats
+    predicted: Floats
+    observed: Floats
+
+
+def measure(fit: Fit, truth: Outcomes, probabilities: Floats) -> list[Performance]:
+    """The performance for the event, or for each of the commonest classes. One class alone has none."""
+    shares = truth.weights @ truth.y
+    if np.count_nonzero(shares) < 2:
+        return []
+    commonest = np.sort(np.argsort(-shares, kind="stable")[: min(MOST_CLASSES, np.count_nonzero(shares))])
+    return [
+        _against_rest(str(fit.classes[k]), probabilities[:, k], truth.y[:, k], truth.weights)
+        for k in ([1] if fit.kind == "binary" else commonest)
+    ]
+
+
+def _against_rest(label: str, p: Floats, y: Floats, weights: Floats) -> Performance:
+    p, hits = np.ascontiguousarray(p), weights * y
+    brier, order = float(weights @ p**2 + hits @ (1 - 2 * p)), np.argsort(-p)
+    p, hits, weights = p[order], hits[order], weights[order]
+    # Running totals from the likeliest row down, read between different probabilities: ties stay together.
+    breaks = np.concatenate(([True], p[1:] != p[:-1], [True]))
+    total, events, expected = (np.append(0.0, np.cumsum(v))[breaks] for v in (weights, hits, weights * p))
+    false, true = (total - events) / (total - events)[-1], events / events[-1]
+    corners = _even_cuts(false + true, _ROC_POINTS)
+    cuts = _even_cuts(total, GROUPS)
+    sizes = np.diff(total[cuts])
+    predicted, observed = np.diff(expected[cuts]) / sizes, np.diff(events[cuts]) / sizes
+    area, share = float(np.trapezoid(true, false)), float(events[-1])
+    return Performance(label, area, brier, share, false[corners], true[corners], predicted, observed)
+
+
+def _even_cuts(rising: Floats, count: int) -> Any:
+    """The places on either side of which `rising` splits into at most `count` steps, as equal as can be."""
+    targets = np.linspace(0, rising[-1], count + 1)
+    after = np.searchsorted(rising, targets).clip(1, len(rising) - 1)
+    nearest = after - (targets - rising[after - 1] < rising[after] - targets)
+    return nearest[np.unique(rising[nearest], return_index=True)[1]]
+
+
+def score_rows(fit: Fit, X: Any, y: Any, weights: Any, trials: Any, offset: Any) -> tuple[Outcomes, Floats]:
+    """The outcomes and probabilities of a user's rows. Incomplete ones are dropped if the fit dropped any."""
+    probabilities = fit.predict_proba(X, offset=offset, missing="nan" if fit.dropped else "raise")
+    options = Options(weights=weights, trials=trials, missing="drop" if fit.dropped else "raise")
+    part = read_part(X if is_model_matrix(X) else probabilities, y, options, penalised=False)
+    if part.kept is not None and not is_model_matrix(X):
+        probabilities = probabilities[part.kept]
+    if strangers := [label for label in part.labels().tolist() if label not in fit.classes.tolist()]:
+        raise InputError(f"y holds {listing(strangers)}, but the classes are {listing(fit.classes)}.")
+    shares = part.response(fit.classes, fit.kind).y
+    shares = np.column_stack((1 - shares, shares)) if shares.ndim == 1 else shares
+    counts = shares * (1.0 if part.weights is None else part.weights[:, None])
+    if np.count_nonzero(counts.any(axis=0)) < 2:
+        raise InputError("Calibration and ROC need rows of at least two classes, but y has fewer.")
+    return Outcomes.of(counts), probabilities
+
+
+def plot_roc(curves: Sequence[Performance], ax: Axes) -> Axes:
+    _unit_square(ax, 1.0, "false positive rate", "true positive rate")
+    lines = [
+        ax.plot(curve.false_positive, curve.true_positive, color=colour, lw=1.5)[0]
+        for curve, colour in zip(curves, COLOURS, strict=False)
+    ]
+    names = [f"{drawing.shortened(curve.label, 16)}: " * (len(curves) > 1) for curve in curves]
+    labels = [f"{name}AUC {curve.auc:.3f}" for name, curve in zip(names, curves, strict=True)]
+    drawing.literal_legend(ax, lines, labels, loc="lower right")
+    return ax
+
+
+def plot_calibration(curves: Sequence[Performance], ax: Axes) -> Axes:
+    """The axes stop at the largest value, so that a rare event does not sit in a corner."""
+    top = max(max(curve.predicted.max(), curve.observed.max()) for curve in curves)
+    _unit_square(ax, min(1.1 * top, 1.0), "predicted probability", "observed share")
+    for curve, colour in zip(curves, COLOURS, strict=False):
+        ax.plot(curve.predicted, curve.observed, "o-", color=colour, lw=1, ms=4)
+    return ax
+
+
+def _unit_square(ax: Axes, side: float, across: str, up: str) -> None:
+    limits = (-0.02 * side, 1.02 * side)
+    drawing.prepared(ax).plot([0, side], [0, side], color=GREY, lw=0.8, ls="--")
+    ax.set(xlim=limits, ylim=limits, xlabel=across, ylabel=up)
+    ax.locator_params(nbins=6)

@@ -1,0 +1,203 @@
+import os
+import re
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import matplotlib
+import numpy as np
+import polars as pl
+import pytest
+from matplotlib import pyplot
+from sklearn.metrics import roc_auc_score
+
+import ogive
+
+TAGS = set(
+    re.findall(
+        r"\w+",
+        "html head meta title style body h1 h2 section p dl dt dd div table thead tbody tr th td figure "
+        "svg defs g path use text clippath rect",
+    )
+)
+
+
+class Page(HTMLParser):
+    """A report's text, and its table rows by their first cell. It must be inert and self-contained."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.html, self.tag, self.texts, self.rows, self.pictures = html, None, [], {}, 0
+        self.feed(html)
+        self.text, self.methods = " ".join(self.texts), self.texts[-1]
+        assert not re.search(r"url\((?!#)|@import|\bnan\b", html)
+
+    def handle_starttag(self, tag, attributes):
+        assert tag in TAGS
+        for name, value in attributes:
+            assert not name.startswith("on") and name != "src"
+            assert not name.endswith("href") or value.startswith("#")
+        self.pictures += tag == "svg"
+        self.tag, self.row = tag, [] if tag == "tr" else getattr(self, "row", [])
+
+    def handle_data(self, data):
+        if data.strip() and self.tag != "style":
+            self.texts.append(data)
+            if self.tag == "td":
+                self.row.append(data)
+            elif self.tag == "th":
+                self.rows[data] = self.row
+
+
+@pytest.fixture
+def report(tmp_path):
+    def write(result, *rows, **options):
+        result.report(tmp_path / "report.html", *rows, **options)
+        assert os.listdir(tmp_path) == ["report.html"] and not pyplot.get_fignums()
+        return Page((tmp_path / "report.html").read_text(encoding="utf-8"))
+
+    return write
+
+
+def test_cross_validation(report, cv, births):
+    page = report(cv)
+    assert page.pictures == 4 and "ROC, held-out" in page.texts and "in-sample" not in page.text
+    assert page.rows["1"][1] == f"{roc_auc_score(births['low'], cv.held_out.probabilities[:, 1]):.3f}"
+    smoke = cv.best.coef[cv.best.names.index("smoke")]
+    assert page.rows["smoke"] == [f"{np.exp(smoke):.2f}", f"{smoke:.4g}"]
+    for phrase in ("lasso", "4 folds", "15 values", f"λ = {cv.lam_min:.4g}", "standardised", "at every λ"):
+        assert phrase in page.methods
+    assert "dividing their ratios" in page.text and "p-value" not in page.rows
+
+
+def test_path(report, cv):
+    page = report(cv.path)
+    assert page.rows["ht"][1] == f"{cv.path.coef[-1, cv.path.names.index('ht')]:.4g}"
+    assert "Coefficient path" in page.texts and "fold" not in page.methods
+
+
+PHRASES = {
+    "maximum likelihood.": {},
+    "Firth": {"firth": True},
+    "ridge penalty with λ = 0.25": {"lam": 0.25},
+    "L1 share 0.3": {"lam": 0.1, "l1_ratio": 0.3},
+    "included the intercept": {"lam": 0.1, "intercept_penalty": 1.0},
+    "own factor": {"lam": 0.1, "penalty_factor": [1.0, 0.0]},
+    "standardised": {"lam": 0.1, "standardize": True},
+    "no intercept": {"fit_intercept": False, "firth": True},
+    "bounds": {"lower": 0.0, "lam": 0.1},
+    "an offset": {"offset": np.full(189, 0.5), "lam": 0.1},
+    "weighted": {"weights": np.arange(189.0), "lam": 0.1},
+}
+
+
+@pytest.mark.parametrize("phrase", PHRASES)
+def test_methods_say_what_was_done_and_nothing_else(report, births, phrase):
+    options = PHRASES[phrase]
+    methods = report(ogive.fit(births["age", "smoke"], births["low"], **options)).methods
+    assert {p for p in PHRASES if p in methods} == {phrase, *["Firth"] * ("firth" in options)}
+    assert ("duality gap" in methods) == ("firth" not in options)
+
+
+def test_aliased_and_dropped(report, births):
+    table = births.with_columns(twice=2 * pl.col("lwt"), age=pl.col("age").replace(19, None))
+    X, y = table["age", "lwt", "twice", "race"], table["low"]
+    fit = ogive.fit(X, y, missing="drop")
+    page, kept = report(fit, X, y), table.drop_nulls()
+    assert page.rows["twice"] == ["aliased"] and "race = black" in page.texts
+    assert f"age ({table['age'].null_count()} rows)" in page.texts
+    assert "left out: 'twice'" in page.methods and "missed a value in 'age'" in page.methods
+    assert page.rows["1"][1] == f"{roc_auc_score(kept['low'], fit.predict_proba(kept)[:, 1]):.3f}"
+
+
+def test_multinomial_ratios_are_against_the_first_class(report, iris):
+    X, y = iris
+    fit = ogive.fit(X, y, lam=0.05)
+    page = report(fit, X, y)
+    before, after = fit.predict_proba(np.array([[5.0, 3, 3, 1], [5.0, 3, 4, 1]]))
+    ratio = after[2] / after[0] / (before[2] / before[0])
+    assert page.rows["virginica: petal_length"][0] == f"{ratio:.3g}"
+    assert page.rows["versicolor"][1] == f"{roc_auc_score(y == 'versicolor', fit.predict_proba(X)[:, 1]):.3f}"
+
+
+def test_new_rows_are_marked_held_out(report, births):
+    X, y = births["age", "lwt"].to_numpy(), births["low"].to_numpy()
+    fit = ogive.fit(X[::2], y[::2], event=0)
+    page = report(fit, X[1::2], y[1::2], held_out=True)
+    assert "ROC, held-out" in page.texts
+    assert page.rows["0"][1] == f"{roc_auc_score(y[1::2] == 0, fit.predict_proba(X[1::2])[:, 1]):.3f}"
+    for rows, options, message in [
+        ((X, y), {}, "held_out=True"),
+        ((X, y + 1), {"held_out": True}, "y holds '2'"),
+        ((X, y * 0), {"held_out": True}, "two classes"),
+        ((X,), {}, "y is missing"),
+        ((), {"held_out": True}, "Pass X"),
+    ]:
+        with pytest.raises(ogive.InputError, match=message):
+            report(fit, *rows, **options)
+
+
+def test_an_unconverged_fit_says_so(report):
+    with pytest.raises(ogive.SeparationError) as caught:
+        ogive.fit([[0.0], [1.0], [2.0], [3.0]], [0, 0, 1, 1])
+    page = report(caught.value.fit)
+    assert "not an optimum" in page.texts[2] and "should not be used" in page.methods
+    assert "duality gap" not in page.text
+
+
+def test_size_does_not_grow_with_rows_or_terms(report):
+    random = np.random.default_rng(0)
+    X = pl.DataFrame({"id": (np.arange(40_000) % 10_000).astype(str), "x": random.normal(size=40_000)})
+    y = X["x"].to_numpy() > random.normal(size=40_000)
+    page = report(ogive.fit(X, y, lam=0.01), X, y)
+    assert len(page.html) < 120_000 and "x" in page.rows and "Of 10,001 coefficients" in page.text
+
+
+def test_the_page_ignores_the_users_style_and_is_reproducible(report, births):
+    fit = ogive.fit(births["age", "lwt"], births["low"])
+    first = report(fit).html
+    with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "black"}):
+        assert report(fit).html == first
+
+
+def test_a_bad_destination(cv, tmp_path):
+    with pytest.raises(ogive.InputError, match="name of a file"):
+        cv.report(None)
+    with pytest.raises(FileNotFoundError, match=r"out\.html"):
+        cv.report(tmp_path / "absent" / "out.html")
+
+
+def require_literal_names(page):
+    for name in ("_age", r"$\lwt$", "<script>a()</script>", "race</svg><b>x", "race{{ 7*7 }}&amp;"):
+        assert page.texts.count(name) == 3  # the forest plot, the table and the path
+    assert r"race日本\x1b" in page.rows and "'<i>no'" in page.methods
+
+
+@pytest.fixture(scope="module")
+def awkward_cv(awkward):
+    return ogive.cross_validate(*awkward, l1_ratio=0.0, lams=[0.1, 0.01], folds=2)
+
+
+@pytest.mark.filterwarnings("error")
+def test_names_stay_text(report, awkward_cv):
+    require_literal_names(report(awkward_cv))
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+def test_in_chromium(awkward_cv, tmp_path):
+    awkward_cv.report(tmp_path / "report.html")
+    flags = [
+        *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+        *("--disable-background-networking", "--disable-component-update", "--enable-logging=stderr"),
+        *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
+        f"--user-data-dir={tmp_path / 'profile'}",
+        f"--print-to-pdf={tmp_path / 'report.pdf'}",
+        "--dump-dom",
+    ]
+    command = ["chromium", *flags, (tmp_path / "report.html").as_uri()]
+    shown = subprocess.run(command, capture_output=True, encoding="utf-8", check=True, timeout=120)
+    page = Page(shown.stdout)
+    require_literal_names(page)
+    assert page.pictures == 4
+    assert "CONSOLE" not in shown.stderr  # where a malformed picture or a blocked request would show
+    assert 2 <= len(re.findall(rb"/Type /Page\b", (tmp_path / "report.pdf").read_bytes())) <= 4
