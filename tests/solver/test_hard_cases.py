@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-import scipy.sparse
+from storages import STORAGES, call
 from truth import DATA, Objective, read_columns
 
 import ogive
@@ -10,7 +10,7 @@ import ogive
 CASES = json.loads((DATA / "hard-cases" / "cases.json").read_text())
 
 
-@pytest.mark.parametrize("storage", [np.ascontiguousarray, np.asfortranarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("storage", STORAGES)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_hard_case(case, storage):
     table, expected = read_columns(DATA / "hard-cases" / case["file"]), case["expect"]
@@ -25,18 +25,18 @@ def test_hard_case(case, storage):
 
     if expected["kind"] == "error":
         with pytest.raises(ogive.InputError, match="only one class"):
-            ogive.fit(storage(X), y, **options)
+            call(ogive.fit, storage, X, y, **options)
         return
     if expected["kind"] == "separation":
         with pytest.raises(ogive.SeparationError, match="firth=True") as caught:
-            ogive.fit(storage(X), y, **options)
+            call(ogive.fit, storage, X, y, **options)
         assert caught.value.columns == [f"x{list(table).index(name)}" for name in expected["columns"]]
         assert ("every row" if expected["complete"] else f"{expected['separated_rows']} rows") in str(
             caught.value
         )
         return
 
-    fit = ogive.fit(storage(X), y, **options)
+    fit = call(ogive.fit, storage, X, y, **options)
     assert fit.certificate.converged and fit.certificate.gap <= 1e-6
     assert fit.objective == pytest.approx(expected["objective"], rel=1e-8)
     assert Objective(X, y, **options)(fit.coef, fit.intercept) == pytest.approx(

@@ -43,6 +43,9 @@ class DenseMatrix(HostMatrix):
             step = min(max(_BLAS_ENTRIES // p // 512 * 512, 512), 2048, max(n, 1))
             self.operands = (None, self.values.T, np.arange(p), None, None, None, None, step)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DenseMatrix, (self.values,)
+
     def costs(self, outputs: int) -> Costs:
         return dense_costs(*self.shape, outputs)
 

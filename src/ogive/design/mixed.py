@@ -27,6 +27,9 @@ class MixedMatrix(HostMatrix):
         self.shape = sparse.shape
         self.operands = (None, dense.values.T, places, *sparse.operands[3:])
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MixedMatrix, (self.dense, self.places, self.sparse)
+
     def costs(self, outputs: int) -> Costs:
         dense, sparse = self.dense.costs(outputs), self.sparse.costs(outputs)
         gram = dense.gram + sparse.gram + sparse.entries * (3 + 0.3 * len(self.places))

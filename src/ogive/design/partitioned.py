@@ -1,4 +1,4 @@
-"""A design in parts, which may lie on disk or on other machines. Only sums and small samples are collected."""
+"""A design in parts, on disk or on other machines. Only sums and small samples are collected."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import methodcaller
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ogive.arrays import Array, Floats, Indices
+from ogive.design.chunks import Chunks
 from ogive.design.dense import DenseMatrix
 from ogive.design.matrix import Costs, Matrix, Response
 from ogive.design.mixed import with_distant_columns_dense
@@ -20,17 +21,8 @@ from ogive.design.sparse import SparseMatrix
 
 Result = TypeVar("Result")
 
-# The most entries of X that a sample may bring into this process: 64 MB of dense doubles.
-_SAMPLE_ENTRIES = 2**23
-
-
-class Source(Protocol):
-    """Runs a task on every part, uncentred and with all its columns, and gives the results in order.
-
-    With `add`, it may instead give partial sums of them.
-    """
-
-    def __call__(self, task: Callable[[Rows], Result], add: bool = False) -> list[Result]: ...
+# The most entries of X that a sample may bring into this process: 32 MB of dense doubles.
+_SAMPLE_ENTRIES = 2**22
 
 
 @dataclass(frozen=True)
@@ -46,9 +38,11 @@ class _View:
 
 
 class Partitioned(Design):
+    """Each of `parts` is a `Rows`, uncentred and with all its columns. `first_centre` is its `typical_row`."""
+
     def __init__(
         self,
-        source: Source,
+        parts: Chunks,
         shape: tuple[int, int],
         classes: Classes,
         costs: Costs,
@@ -56,22 +50,22 @@ class Partitioned(Design):
         centre: Floats | None = None,
         columns: Indices | None = None,
     ) -> None:
-        self.source, self.classes, self.costs = source, classes, costs
+        self.parts, self.classes, self.costs = parts, classes, costs
         self.n_rows, self.n_columns = shape
         self.first_centre, self.centre, self.columns = first_centre, centre, columns
         self.sample_limit = int(_SAMPLE_ENTRIES * self.n_rows / (costs.entries + 4 * self.n_rows))
 
     def gather(self, task: Callable[[Rows], Result]) -> list[Result]:
-        return self.source(_View(task, self.centre, self.columns))
+        return self.parts.collect(_View(task, self.centre, self.columns))
 
     def _sum(self, task: Callable[[Rows], Floats]) -> Floats:
-        parts = self.source(_View(task, self.centre, self.columns), add=True)
+        parts = self.parts.collect(_View(task, self.centre, self.columns), add=True)
         return sum(parts[1:], parts[0])
 
     def centred(self, centre: Floats | None) -> Partitioned:
         shape = (self.n_rows, self.n_columns)
         return Partitioned(
-            self.source, shape, self.classes, self.costs, self.first_centre, centre, self.columns
+            self.parts, shape, self.classes, self.costs, self.first_centre, centre, self.columns
         )
 
     def typical_row(self) -> Floats | None:
@@ -86,7 +80,7 @@ class Partitioned(Design):
         first_centre, centre = (None if c is None else c[columns] for c in (self.first_centre, self.centre))
         among_all = columns if self.columns is None else self.columns[columns]
         return Partitioned(
-            self.source, (self.n_rows, len(columns)), self.classes, costs, first_centre, centre, among_all
+            self.parts, (self.n_rows, len(columns)), self.classes, costs, first_centre, centre, among_all
         )
 
     def sample(self, size: int, coef: Floats | None = None) -> Rows:

@@ -28,6 +28,23 @@ def class_probabilities(eta: Array, xp: Any = np) -> Array:
     return result
 
 
+def typical_row(matrix: Matrix, weights: Array | None) -> Floats | None:
+    """The mean of the dense columns over a few rows, drawn by weight."""
+    (n, p), dense, xp = matrix.shape, matrix.dense_columns(), matrix.xp
+    if not len(dense):
+        return None
+    count = min(_CENTRE_ROWS, max(2**18 // p, 16))
+    if weights is not None:
+        matrix = matrix.take_rows(matrix.choose_rows(weights, count / float(weights.sum()), 0.0))
+    elif n > count:
+        matrix = matrix.take_rows(xp.arange(0, n, n // count | 1))
+    if len(dense) < p:
+        matrix = matrix.take_columns(dense)
+    centre, rows = np.zeros(p), matrix.shape[0]
+    centre[dense] = matrix.to_host(xp.ones(rows) @ matrix.block(0, rows)) / rows
+    return centre
+
+
 class Rows(Design):
     """`boost` is, for a sample, the number of rows that each one stands for."""
 
@@ -60,6 +77,10 @@ class Rows(Design):
     def absolute(self) -> Matrix:
         return self.matrix.absolute()
 
+    def __sizeof__(self) -> int:
+        """Dask reads this, and would otherwise think that the rows cost nothing to move."""
+        return int(8 * self.costs.entries)
+
     def gather(self, task: Callable[[Rows], Result]) -> list[Result]:
         return [task(self)]
 
@@ -74,21 +95,7 @@ class Rows(Design):
         return last[1]
 
     def typical_row(self) -> Floats | None:
-        dense, given = self.matrix.dense_columns(), self.response.weights
-        if not len(dense):
-            return None
-        count = min(_CENTRE_ROWS, max(2**18 // self.n_columns, 16))
-        if given is None and self.n_rows <= count:
-            matrix = self.matrix
-        elif given is None:
-            matrix = self.matrix.take_rows(self.xp.arange(0, self.n_rows, self.n_rows // count | 1))
-        else:
-            matrix = self.matrix.take_rows(self.matrix.choose_rows(given, count / float(given.sum()), 0.0))
-        centre, rows = np.zeros(self.n_columns), matrix.shape[0]
-        if len(dense) < self.n_columns:
-            matrix = matrix.take_columns(dense)
-        centre[dense] = matrix.to_host(self.xp.ones(rows) @ matrix.block(0, rows)) / rows
-        return centre
+        return typical_row(self.matrix, self.response.weights)
 
     def select(self, columns: Indices) -> Rows:
         if len(columns) == self.n_columns:

@@ -40,6 +40,9 @@ class SparseMatrix(HostMatrix):
         self._arrays = (self.starts, self.indices, self.data)
         self.operands = (None, None, None, *self._arrays, self.order, kernels.BLOCK)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SparseMatrix, (*self._arrays, self.shape[1])
+
     @classmethod
     def from_scipy(cls, matrix: Any) -> SparseMatrix:
         if matrix.shape[1] > _COLUMN_LIMIT:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ogive.arrays import Array
 from ogive.design.blocks import Blocks
+from ogive.design.gpu import as_cupy, cupy, is_gpu_sparse, on_gpu
 from ogive.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ def real_array(values: Any, name: str) -> Array:
     """`values` as a NumPy array of real numbers, in which whatever was masked or None is NaN."""
     if type(values) is np.ndarray and values.dtype.kind in "biuf":
         return values
+    if on_gpu(values) and as_cupy(values).dtype.kind in "biuf":
+        return as_cupy(values)  # type: ignore[no-any-return]
     try:
         if isinstance(values, np.ma.MaskedArray):
             values = values.astype(np.float64).filled(np.nan)
@@ -40,7 +43,7 @@ def real_array(values: Any, name: str) -> Array:
 
 def two_dimensional(X: Any) -> Any:
     """X as a real two-dimensional NumPy or SciPy array."""
-    if not is_sparse(X):
+    if not (is_sparse(X) or is_gpu_sparse(X)):
         X = real_array(X, "X")
     elif X.dtype.kind not in "biuf":
         raise InputError(f"X must hold real numbers, not {X.dtype}.")
@@ -52,18 +55,39 @@ def two_dimensional(X: Any) -> Any:
     return X
 
 
-def as_matrix(X: Any) -> Matrix:
-    """X is never written to. It is copied only to change its type or format, and never made dense."""
+def as_matrix(X: Any, device: str | None = None) -> Matrix:
+    """X is never written to. It is copied only to change its type, format or device, and never made dense."""
     from ogive.design.dense import DenseMatrix
-
-    if isinstance(X, Blocks):
-        from ogive.design.mixed import assemble
-
-        return assemble(X)
-    X = two_dimensional(X)
-    if isinstance(X, np.ndarray):
-        return DenseMatrix(X)
-    from ogive.design.mixed import with_distant_columns_dense
+    from ogive.design.matrix import Matrix
+    from ogive.design.mixed import assemble, with_distant_columns_dense
     from ogive.design.sparse import SparseMatrix
 
-    return with_distant_columns_dense(SparseMatrix.from_scipy(X))
+    if isinstance(X, Matrix):
+        return X
+    X = X if isinstance(X, Blocks) else two_dimensional(X)
+    if on_gpu(X):
+        return as_matrix(X.get()) if device == "cpu" else _on_device(X)
+    if isinstance(X, np.ndarray):
+        matrix: Matrix = DenseMatrix(X)
+    else:
+        matrix = (
+            assemble(X) if isinstance(X, Blocks) else with_distant_columns_dense(SparseMatrix.from_scipy(X))
+        )
+    if device in (None, "cpu"):
+        return matrix
+    return _on_device(matrix.values if isinstance(matrix, DenseMatrix) else matrix.to_scipy())
+
+
+def _on_device(X: Any) -> Matrix:
+    from ogive.design.device import DeviceMatrix
+
+    xp = cupy()
+    if not (is_sparse(X) or is_gpu_sparse(X)):
+        return DeviceMatrix(xp.asarray(X), xp)
+    from cupyx.scipy.sparse import csr_matrix
+
+    rows = csr_matrix(X.tocsr(), dtype=np.float64)
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return DeviceMatrix(rows, xp)

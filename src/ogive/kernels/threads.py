@@ -80,7 +80,7 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextmanager
-def computing() -> Iterator[None]:
+def computing(threads: int | None = None) -> Iterator[None]:
     """Let this thread spread work over the pool. Overflow stays quiet, as results are checked instead."""
     if _thread.inside:
         yield
@@ -92,7 +92,7 @@ def computing() -> Iterator[None]:
             _limit_blas([1] * len(process.blas_limits))
         process.users += 1
     try:
-        _thread.inside, _thread.width = True, min([_allowed_cores(), *process.blas_limits])
+        _thread.inside, _thread.width = True, threads or min([_allowed_cores(), *process.blas_limits])
         with np.errstate(all="ignore"):
             yield
     finally:

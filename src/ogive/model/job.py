@@ -11,13 +11,16 @@ from typing import Any
 import numpy as np
 
 from ogive.arrays import Floats, Indices, Mask
+from ogive.design.gpu import chosen_device
 from ogive.design.matrix import uncentred
 from ogive.design.rows import Rows
 from ogive.design.storage import real_array
 from ogive.errors import ConvergenceError, InputError, SeparationError, listing
 from ogive.kernels.threads import computing
-from ogive.model.data import Data, nonfinite_rows, read_data, weighed
+from ogive.model.data import Data, weighed
 from ogive.model.options import Options
+from ogive.model.part import nonfinite_rows
+from ogive.model.pieces import read_anywhere
 from ogive.model.result import Estimate, Fit, Frame
 from ogive.solve.problem import NotFinite, Problem, pose
 from ogive.solve.records import Separation, Solution, with_intercept
@@ -27,8 +30,8 @@ from ogive.solve.solver import identified, null_gradient, solve, solve_path
 @contextmanager
 def open_job(X: Any, y: Any, options: Options, penalised: bool) -> Iterator[Job]:
     """Check the input, and lend the threads for as long as the job is in use."""
-    with computing():
-        data = read_data(X, y, options, penalised)
+    with computing(), chosen_device(options.device, X):
+        data = read_anywhere(X, y, options, penalised)
         try:
             yield Job(data, options)
         except NotFinite:
@@ -67,7 +70,10 @@ class Job:
     def rows(self) -> Rows:
         """The design, for work that needs every row at hand."""
         if not isinstance(self.data.design, Rows):
-            raise InputError("This needs X in memory, not in partitions.")
+            raise InputError(
+                "Cross-validation, clusters and statistics of single rows need all rows in memory, but these "
+                "are read in pieces. Load them first, with collect(), compute() or numpy.asarray."
+            )
         return self.data.design
 
     def on_rows(self, included: Mask) -> Job:

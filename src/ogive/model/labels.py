@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ogive.arrays import Array, Floats, Mask
+from ogive.design.gpu import as_cupy, moved, on_gpu
 from ogive.errors import InputError, listing, suggestion
 
 CLASS_LIMIT = 1000
@@ -36,14 +37,16 @@ def read_labels(y: Any) -> Labels:
         raise InputError(
             "y is missing. Pass the labels, or as X a model matrix whose formula has a response."
         )
-    if (type(y) is not np.ndarray and len(getattr(y, "shape", ())) == 2) or isinstance(y, list | tuple):
+    if on_gpu(y):
+        y = as_cupy(y)
+    elif (type(y) is not np.ndarray and len(getattr(y, "shape", ())) == 2) or isinstance(y, list | tuple):
         try:
             y = np.asarray(
                 y, dtype=object if isinstance(y, list | tuple) and y and isinstance(y[0], str) else None
             )
         except ValueError:
             raise InputError("y must hold one label a row, but its rows differ in length.") from None
-    if isinstance(y, np.ndarray):
+    if isinstance(y, np.ndarray) or on_gpu(y):
         if y.ndim == 2 and y.shape[1] == 1:
             y = y[:, 0]
         if y.ndim != 1:
@@ -51,7 +54,7 @@ def read_labels(y: Any) -> Labels:
                 f"y must hold one label a row, but its shape is {y.shape}. For counts, pass the successes as "
                 "y and the totals as trials."
             )
-        if type(y) is np.ndarray and y.dtype.kind in "biufUS":
+        if not isinstance(y, np.ma.MaskedArray) and y.dtype.kind in "biufUS":
             missing = np.isnan(y) if y.dtype.kind == "f" else None
             return Labels(y, missing if missing is not None and missing.any() else None)
     if isinstance(y, str) or not hasattr(y, "__len__"):
@@ -66,10 +69,13 @@ def distinct_labels(values: Array) -> Array:
     """The sorted labels. Two classes, the usual case, need no sort of the rows."""
     if len(values):
         first = values == values[0]
-        other = values[first.argmin()]
-        if np.count_nonzero(first) + np.count_nonzero(values == other) == len(values):
-            return np.array([values[0], other] if values[0] < other else [other, values[0]], values.dtype)
-    return np.unique(values)
+        other = int(first.argmin())
+        if np.count_nonzero(first) + np.count_nonzero(values == values[other]) == len(values):
+            return np.sort(moved(values[[0, other]], np))
+    if values.dtype.kind in "iu" and len(values) and values.min() >= 0 and values.max() <= CLASS_LIMIT:
+        return np.flatnonzero(moved(np.bincount(values.astype(np.intp, copy=False)), np)).astype(values.dtype)
+    labels: Array = moved(np.unique(values), np)
+    return labels
 
 
 def looks_continuous(labels: Array) -> bool:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 # Double precision cannot prove a smaller gap.
 _LEAST_TOL = 1e-14
+# The options with an entry for each row.
+PER_ROW = ("weights", "trials", "offset")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

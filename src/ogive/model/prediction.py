@@ -9,6 +9,7 @@ import numpy as np
 
 from ogive.arrays import Array, Floats, Mask
 from ogive.design.blocks import Blocks, Codes
+from ogive.design.gpu import moved, namespace, on_gpu
 from ogive.design.storage import is_sparse, real_array, two_dimensional
 from ogive.errors import InputError
 
@@ -19,6 +20,14 @@ if TYPE_CHECKING:
 _CHUNK = 32768
 
 
+def predicted(fit: Fit, what: str, X: Any, offset: Any, unseen: str, missing: str) -> Array:
+    """The "scores", "probabilities" or "classes" of rows in memory."""
+    eta = linear_predictor(fit, X, offset, unseen, missing)
+    if what == "scores":
+        return eta
+    return probabilities(fit.kind, eta) if what == "probabilities" else likeliest(fit.classes, eta)
+
+
 def linear_predictor(fit: Fit, X: Any, offset: Any, unseen: Any, missing: Any) -> Floats:
     if unseen not in ("raise", "nan", "zero"):
         raise InputError(f"unseen must be 'raise', 'nan' or 'zero', not {unseen!r}.")
@@ -26,6 +35,10 @@ def linear_predictor(fit: Fit, X: Any, offset: Any, unseen: Any, missing: Any) -
         raise InputError(f"missing must be 'raise' or 'nan', not {missing!r}.")
     if fit.needs_offset and offset is None:
         raise InputError("The model was fitted with an offset, so it needs one here. Pass offset=0 for none.")
+    if isinstance(offset, str):
+        from ogive.tables.columns import Table
+
+        offset = Table(X).native(offset)
     blank, own_offset = None, None
     if type(X) is not np.ndarray:
         X, own_offset, blank = _encoded(fit, X, unseen, missing)
@@ -36,20 +49,21 @@ def linear_predictor(fit: Fit, X: Any, offset: Any, unseen: Any, missing: Any) -
         raise InputError(f"X has {X.shape[1]:,} columns, but the model has {fit.coef.shape[-1]:,}.")
     with np.errstate(all="ignore"):
         eta = _times(X, fit.coef.T)
-        eta += fit.intercept
+        xp = namespace(eta)
+        eta += fit.intercept if xp is np else xp.asarray(fit.intercept)
         if own_offset is not None:
             eta += own_offset
         if offset is not None:
-            eta += _checked_offset(offset, eta.shape)
+            eta += moved(_checked_offset(offset, eta.shape), xp)
         if not math.isfinite(eta.sum()):
-            _check_finite(fit, X, eta, missing, blank)
+            _check_finite(fit, moved(X, np), moved(eta, np), missing, blank)
     if blank is not None:
         eta[blank] = np.nan
     return eta
 
 
 def _encoded(fit: Fit, X: Any, unseen: Any, missing: Any) -> tuple[Any, Floats | None, Mask | None]:
-    if isinstance(X, list | Blocks) or is_sparse(X):
+    if isinstance(X, list | Blocks) or is_sparse(X) or on_gpu(X):
         return X, None, None
     from ogive.tables.columns import Table, is_table
     from ogive.tables.matrix import ModelMatrix
@@ -80,6 +94,11 @@ def _encoded(fit: Fit, X: Any, unseen: Any, missing: Any) -> tuple[Any, Floats |
 def _times(X: Any, coef: Floats) -> Floats:
     if isinstance(X, Blocks):
         return _blocks_times(X, coef)
+    if on_gpu(X):
+        from ogive.design.storage import as_matrix
+
+        eta: Floats = as_matrix(X).times(np.pad(coef.reshape(len(coef), -1), ((1, 0), (0, 0))))
+        return eta.reshape(-1, *coef.shape[1:])
     if X.dtype == np.float64 or not isinstance(X, np.ndarray):
         return np.asarray(X @ coef, np.float64)
     eta, step = np.empty((len(X), *coef.shape[1:])), max(_CHUNK // max(X.shape[1], 1), 1)
@@ -149,9 +168,10 @@ def probabilities(kind: str, eta: Floats) -> Floats:
             with np.errstate(invalid="ignore"):
                 eta = -np.logaddexp(0.0, -eta)
         return softmax(eta)
-    out = np.empty((len(eta), 2))
-    for first in range(0, len(eta), _CHUNK):
-        against, both = eta[first : first + _CHUNK], out[first : first + _CHUNK]
+    out: Floats = namespace(eta).empty((len(eta), 2))
+    step = _chunk(eta)
+    for first in range(0, len(eta), step):
+        against, both = eta[first : first + step], out[first : first + step]
         np.exp(np.negative(np.maximum(against, -709.0, out=against), out=against), out=against)
         total = against + 1.0
         np.divide(against, total, out=both[:, 0])
@@ -159,9 +179,13 @@ def probabilities(kind: str, eta: Floats) -> Floats:
     return out
 
 
+def _chunk(eta: Floats) -> int:
+    return max(eta.size, 1) if on_gpu(eta) else _CHUNK
+
+
 def softmax(eta: Floats) -> Floats:
     """In place. Reductions along a short last axis are slow, so each chunk is turned on its side."""
-    step = max(_CHUNK // eta.shape[1], 1)
+    step = max(_chunk(eta) // eta.shape[1], 1)
     for first in range(0, len(eta), step):
         odds = eta[first : first + step].T.copy()
         odds -= odds.max(axis=0)
@@ -171,6 +195,7 @@ def softmax(eta: Floats) -> Floats:
 
 
 def likeliest(classes: Array, eta: Floats) -> Array:
+    eta = moved(eta, np)
     chosen: Array = classes[(eta > 0).view(np.int8) if eta.ndim == 1 else eta.argmax(axis=1)]
     blank = np.isnan(eta if eta.ndim == 1 else eta[:, 0])
     if blank.any():

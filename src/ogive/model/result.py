@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 
 from ogive.arrays import Array, Floats, Indices
-from ogive.model.prediction import likeliest, linear_predictor, probabilities
+from ogive.design.chunks import is_dask, is_lazy_frame
+from ogive.model.prediction import predicted
 from ogive.model.printed import Printed
 from ogive.solve.records import Certificate, with_intercept
 
@@ -78,17 +79,24 @@ class Fit(Printed):
         A table's columns and levels are matched by name, and every row is kept. A level `unseen` in
         training raises, or gives "nan", or adds "zero". A `missing` value raises, or gives "nan".
         """
-        return linear_predictor(self, X, offset, unseen, missing)
+        return self._predicted("scores", X, offset, unseen, missing)
 
     def predict_proba(
         self, X: Any, *, offset: Any = None, unseen: str = "raise", missing: str = "raise"
     ) -> Floats:
         """The probability of each of `classes`: (n, K). The options are those of `decision_function`."""
-        return probabilities(self.kind, linear_predictor(self, X, offset, unseen, missing))
+        return self._predicted("probabilities", X, offset, unseen, missing)
 
     def predict(self, X: Any, *, offset: Any = None, unseen: str = "raise", missing: str = "raise") -> Array:
         """The likeliest class, or None where the score is NaN. The options are those of `decision_function`."""
-        return likeliest(self.classes, linear_predictor(self, X, offset, unseen, missing))
+        return self._predicted("classes", X, offset, unseen, missing)
+
+    def _predicted(self, what: str, X: Any, offset: Any, unseen: str, missing: str) -> Array:
+        if type(X) is not np.ndarray and (is_dask(X) or is_lazy_frame(X)):
+            from ogive.model.lazy import predicted_in_pieces
+
+            return predicted_in_pieces(self, what, X, offset, unseen, missing)  # type: ignore[no-any-return]
+        return predicted(self, what, X, offset, unseen, missing)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `ogive.load`."""

@@ -49,7 +49,11 @@ def prove(model: Gram | Operator, point: Point, penalty: Penalty, step: Floats) 
         return proof
     # Where a column all but separates and its penalty is negligible, Newton's steps stay long, but the
     # gradient itself comes down to rounding.
-    return replace(_prove(model, point, penalty, np.zeros(step.shape)), step=None, fragile=bool(penalty.unlimited[1:].any()))
+    return replace(
+        _prove(model, point, penalty, np.zeros(step.shape)),
+        step=None,
+        fragile=bool(penalty.unlimited[1:].any()),
+    )
 
 
 def _prove(model: Gram | Operator, point: Point, penalty: Penalty, step: Floats) -> Proof:

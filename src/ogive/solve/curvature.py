@@ -79,7 +79,8 @@ class Curvature:
         per_row = (
             matrix_cost(design, design.n_rows) - matrix_cost(design, 0) + 3 * design.costs.sweep
         ) / design.n_rows
-        return self._sample_size(max(self.pass_cost / per_row, _LEAST_ROWS_EACH * self.size, 2000))
+        affordable = min(self.pass_cost / per_row, design.sample_limit)
+        return self._sample_size(max(affordable, _LEAST_ROWS_EACH * self.size, 2000))
 
     def _sample_size(self, rows: float) -> int:
         """A sample of over a third of the rows saves less than it costs to draw."""

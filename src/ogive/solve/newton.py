@@ -132,7 +132,9 @@ class _Run:
         proof = curvature.prove(self.point, self.problem.penalty, step, self.tol)
         if (proof.fragile or proof.gap == math.inf) and self.is_separated(step):
             return self.ended()
-        if proof.gap <= min(self.tol, ACCURACY) or (proof.gap <= self.tol and step.gain <= _GAIN * self.point.objective):
+        if proof.gap <= min(self.tol, ACCURACY) or (
+            proof.gap <= self.tol and step.gain <= _GAIN * self.point.objective
+        ):
             needs_qr = proof.fragile and not curvature.by_qr and not self.exhausted
             return None if needs_qr and curvature.sharpen() else self._finished(proof, step)
         if self.exhausted:
@@ -142,28 +144,45 @@ class _Run:
             if curvature.sharpen():
                 self.idle_steps = 0
             elif self.stalled and curvature.proof_rows == self.problem.design.n_rows:
-                return self.ended(None if self.is_separated(step) else proof, "rounding errors stopped its progress")
+                return self.ended(
+                    None if self.is_separated(step) else proof, "rounding errors stopped its progress"
+                )
         return None
 
     def _finished(self, proof: Proof, step: Step) -> Solution:
         penalty, point, curvature = self.problem.penalty, self.point, self.curvature
         if proof.step is None or curvature.model is None or not curvature.exact_at(point) or self.exhausted:
-            return self.ended(proof, ahead=penalty.advance(point.coef, step.move) if proof.step is not None else None)
+            return self.ended(
+                proof, ahead=penalty.advance(point.coef, step.move) if proof.step is not None else None
+            )
         ahead = penalty.advance(point.coef, proof.step)
         if not penalty.pattern.smooth:
             sizes = penalty.norms(ahead * np.sqrt(np.abs(curvature.model.diagonal)))
-            ahead = penalty.feasible(np.where((sizes < 1e-13 * math.sqrt(point.loss)) & (penalty.l1 > 0), 0.0, ahead))
+            ahead = penalty.feasible(
+                np.where((sizes < 1e-13 * math.sqrt(point.loss)) & (penalty.l1 > 0), 0.0, ahead)
+            )
         if curvature.pass_cost < _CHEAP_PASS:
             # This Newton step changes no probability by over half, so it lowers the objective: the gap holds.
             self.point = self.problem.at(ahead)
             self.trace.append(self.point.objective)
         return self.ended(proof, ahead=ahead)
 
-    def ended(self, proof: Proof | None = None, trouble: str | None = None, ahead: Floats | None = None) -> Solution:
+    def ended(
+        self, proof: Proof | None = None, trouble: str | None = None, ahead: Floats | None = None
+    ) -> Solution:
         point = self.point
         gap, shift = (math.inf, math.inf) if proof is None else (proof.gap, proof.dual_shift)
         certificate = Certificate(gap, self.problem.violation(point), converged=gap <= self.limits.tol)
         ahead = point.coef if ahead is None else ahead
         return Solution(
-            point.coef, point.loss, point.objective, certificate, self.trace, ahead, shift, None, self.separation, trouble
+            point.coef,
+            point.loss,
+            point.objective,
+            certificate,
+            self.trace,
+            ahead,
+            shift,
+            None,
+            self.separation,
+            trouble,
         )

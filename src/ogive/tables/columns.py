@@ -150,13 +150,18 @@ class Table:
         if absent:
             raise InputError(f"The table has no column {listing(absent)}.{suggestion(absent[0], self.names)}")
 
+    def native(self, name: str) -> Any:
+        """The column as the table's own library holds it."""
+        self.require([name])
+        if self._counts[name] > 1:
+            raise InputError(f"The table has {self._counts[name]} columns named {name!r}. Rename them.")
+        return self._source[self._keys[name]]
+
     def __getitem__(self, name: str) -> Column:
         if name not in self._read:
-            self.require([name])
-            if self._counts[name] > 1:
-                raise InputError(f"The table has {self._counts[name]} columns named {name!r}. Rename them.")
+            native = self.native(name)
             try:
-                self._read[name] = _read(self._source[self._keys[name]])
+                self._read[name] = _read(native)
             except (TypeError, ValueError, OverflowError) as error:
                 raise InputError(f"Column {name!r} cannot be used: {error}.") from None
         return self._read[name]

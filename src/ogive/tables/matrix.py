@@ -10,6 +10,7 @@ import numpy as np
 
 from ogive.arrays import Array, Floats, Indices, Mask
 from ogive.design.blocks import Blocks
+from ogive.design.chunks import is_dask, is_lazy_frame
 from ogive.errors import InputError, listing
 from ogive.tables.columns import Column, Level, Table
 from ogive.tables.encoding import (
@@ -103,11 +104,17 @@ def model_matrix(
     `levels` maps a column to its levels in order, the first being the reference; it makes a numeric
     column a factor. Levels absent from the rows kept are dropped unless `keep_unused`. Rows missing a value
     that the model uses are dropped, or raise if `missing` is "raise". Columns named in `also`, such as
-    weights, are left out of `.` and returned in `extra`.
+    weights, are left out of `.` and returned in `extra`. A Polars LazyFrame or a Dask data frame is not
+    loaded: the result holds only the `encoding`, and a fit reads the rows in pieces.
 
     >>> model_matrix("y ~ x + g", {"y": [0, 1, 1], "x": [2.0, 3.0, 5.0], "g": ["a", "b", "a"]}).names
     ['x', 'gb']
     """
+    if is_lazy_frame(table) or is_dask(table):
+        from ogive.tables.chunked import lazy_model_matrix
+
+        keywords = {"levels": levels, "missing": missing, "also": _names(also)}
+        return lazy_model_matrix(formula, table, drop_reference, keep_unused, **keywords)  # type: ignore[return-value]
     source, also = Table(table), _names(also)
     given = _given_levels(levels, source)
     parsed = read_formula(formula, source, also)
@@ -115,9 +122,7 @@ def model_matrix(
     rows, dropped = _complete_rows(source, needed, missing)
     _require_rows(rows, dropped)
     # Where the formula says factor(x), the levels belong there and a bare x stays a number.
-    wrapped = {
-        name for node in parsed.features.values() if node.calls(*FACTOR_FUNCTIONS) for name in node.names()
-    }
+    wrapped = _wrapped_names(parsed)
     bare = {name: order for name, order in given.items() if name not in wrapped or _is_coded(source[name])}
     features = [
         learn_feature(label, node, rows, bare if node.kind == "name" else given, keep_unused)
@@ -159,14 +164,48 @@ def table_matrix(
 
 
 def apply_encoding(
-    encoding: Encoding, table: Any, *, missing: Missing = "drop", also: Iterable[str] = ()
+    encoding: Encoding,
+    table: Any,
+    *,
+    missing: Missing = "drop",
+    also: Iterable[str] = (),
+    present: Mask | None = None,
 ) -> ModelMatrix:
     """More training rows under an encoding learnt elsewhere. There may be none left; a new level raises."""
     also = _names(also)
     sources = encoding.outcome.sources if encoding.outcome else ()
     needed = [*(name for source in sources for name in inputs_of(source)), *encoding.inputs, *also]
-    rows, dropped = _complete_rows(Table(table), needed, missing)
+    rows, dropped = _complete_rows(Table(table), needed, missing, present)
     return _build(encoding, rows, dropped, also)
+
+
+def telling_rows(
+    table: Any,
+    formula: str | None,
+    levels: Mapping[Any, Iterable[Any]] | None,
+    missing: Missing,
+    also: Sequence[str],
+) -> tuple[Indices, bool]:
+    """A few complete rows that show every level in this table, and whether it has any factor."""
+    source = Table(table)
+    factors = set(_given_levels(levels, source))
+    needed, predictors = source.names, [name for name in source.names if name not in also]
+    if formula is not None:
+        parsed = read_formula(formula, source, also)
+        predictors = [*(parsed.response.names() if parsed.response else ()), *parsed.variables()]
+        needed, factors = [*predictors, *also], factors | _wrapped_names(parsed)
+        if parsed.response is not None and parsed.response.calls(*FACTOR_FUNCTIONS):
+            factors.update(parsed.response.names())
+    rows = _complete_rows(source, needed, missing)[0]
+    factors.update(name for name in predictors if source[name].labels is not None)
+    firsts = [np.unique(rows.columns[name].values, return_index=True)[1] for name in factors & set(needed)]
+    return rows.positions[np.unique(np.concatenate([np.arange(min(len(rows), 32)), *firsts]))], bool(factors)
+
+
+def _wrapped_names(formula: Formula) -> set[str]:
+    return {
+        name for node in formula.features.values() if node.calls(*FACTOR_FUNCTIONS) for name in node.names()
+    }
 
 
 def _names(also: Iterable[str]) -> list[str]:

@@ -1,0 +1,106 @@
+"""Data that come a piece at a time, from disk or from a cluster."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
+
+import numpy as np
+
+from ogive.errors import InputError
+from ogive.progress import progress
+
+# The entries of X in one piece of a stream: 32 MB of doubles.
+CHUNK_ENTRIES = 2**22
+
+
+class Chunks(Protocol):
+    # Nanoseconds that a pass takes however little it does, and that it takes for each entry of X it reads.
+    latency: float
+    reading: float
+
+    def map(self, function: Callable[[Any], Any], keep: bool = False) -> Chunks:
+        """The pieces after `function`. With `keep`, they are held where they are made, if there is room."""
+
+    def collect(self, task: Callable[[Any], Any], add: bool = False) -> list[Any]:
+        """`task` of every piece, in order. With `add`, perhaps only partial sums of the results."""
+
+
+class Stream:
+    """Pieces that are made anew for every pass, so that only one is in memory at a time."""
+
+    latency = 0.0
+
+    def __init__(self, produce: Callable[[], Iterator[Any]], reading: float = 0.0) -> None:
+        self.produce, self.reading = produce, reading
+        self.count: int | None = None
+
+    def map(self, function: Callable[[Any], Any], keep: bool = False) -> Stream:
+        def produce() -> Iterator[Any]:
+            return (in_part(number, function, piece) for number, piece in enumerate(self.produce()))
+
+        mapped = Stream(produce, self.reading)
+        mapped.count = self.count
+        return mapped
+
+    def collect(self, task: Callable[[Any], Any], add: bool = False) -> list[Any]:
+        results: list[Any] = []
+        with progress("Reading the rows", self.count) as advance:
+            for self.count, piece in enumerate(self.produce(), 1):  # noqa: B020
+                result = in_part(self.count - 1, task, piece)
+                results.append(results.pop() + result if add and results else result)
+                advance()
+        return results
+
+
+def in_part(number: int, function: Callable[[Any], Any], piece: Any) -> Any:
+    """A row number in a message counts from the start of its part, so the message must say which."""
+    try:
+        return function(piece)
+    except InputError as error:
+        if number and type(error) is InputError:
+            raise InputError(f"In part {number + 1:,} of the data: {error}") from None
+        raise
+
+
+def paired(blocks: Iterator[Any], arguments: dict[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """Each block of X with its own rows of the per-row arguments."""
+    per_row = {k: np.asarray(v) for k, v in arguments.items() if not isinstance(v, str) and np.ndim(v)}
+    count = 0
+    for block in blocks:
+        first, count = count, count + len(block)
+        if all(len(values) >= count for values in per_row.values()):
+            yield block, arguments | {name: values[first:count] for name, values in per_row.items()}
+    for name, values in per_row.items():
+        if len(values) != count:
+            raise InputError(f"X has {count:,} rows, but {name} has {len(values):,}.")
+
+
+def is_dask(value: Any) -> bool:
+    return "dask" in sys.modules and hasattr(type(value), "__dask_graph__")
+
+
+def is_lazy_frame(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("polars"), "LazyFrame", ()))
+
+
+def frame_batches(frame: Any) -> Iterator[Any]:
+    """A Polars LazyFrame, a bounded number of rows at a time. There is always at least one batch."""
+    empty = True
+    for batch in frame.collect_batches(
+        chunk_size=max(CHUNK_ENTRIES // max(len(frame.collect_schema()), 1), 1)
+    ):
+        empty = False
+        yield batch
+    if empty:
+        yield frame.clear().collect()
+
+
+def frame_chunks(frame: Any) -> Chunks:
+    """The pieces of a Polars LazyFrame or a Dask data frame."""
+    if is_lazy_frame(frame):
+        return Stream(lambda: frame_batches(frame), reading=10.0)
+    from ogive.design.cluster import DaskChunks
+
+    return DaskChunks(frame.to_delayed())

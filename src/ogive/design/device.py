@@ -1,0 +1,233 @@
+"""A dense or CSR matrix on a GPU. It is written against the array namespace, so it also runs on NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ogive.arrays import Array, Floats, Indices
+from ogive.design.matrix import Costs, Matrix, Response, centre_sums, uncentred
+from ogive.kernels.elementary import EXP_FLOOR
+from ogive.kernels.sampling import GOLDEN
+
+Result = TypeVar("Result")
+
+# Launching a pass's kernels and waiting for its result, in nanoseconds.
+_LATENCY = 200_000
+# Up to this many entries, centring a copy costs less than a launch, and keeps more digits than algebra.
+_CENTRED_COPY_ENTRIES = 2**22
+
+
+class DeviceMatrix(Matrix):
+    """`values` is an array of `xp`, or a canonical CSR matrix of its sparse module."""
+
+    block_entries = 2**27
+
+    def __init__(self, values: Any, xp: Any) -> None:
+        self.xp, self.shape = xp, values.shape
+        self.is_sparse = not isinstance(values, xp.ndarray)
+        keeps_type = values.dtype == np.float32 and not self.is_sparse
+        self.values = values if keeps_type or values.dtype == np.float64 else values.astype(np.float64)
+
+    def costs(self, outputs: int) -> Costs:
+        n, p = self.shape
+        if self.is_sparse:
+            entries = self.values.nnz
+            sweep, gram = (0.05 * entries + 0.05 * n) * outputs, n * p * (0.01 + 5e-5 * p) + 2 * p * p
+        else:
+            entries = n * p
+            sweep, gram = 0.003 * entries * min(outputs, 2) + 0.02 * n * outputs, entries * (0.01 + 5e-5 * p)
+        return Costs(sweep + _LATENCY, gram + _LATENCY / 4, entries, self.is_sparse)
+
+    def over_ranges(self, task: Callable[[int, int], Result], cost: float) -> list[Result]:
+        return [task(0, self.shape[0])]
+
+    def to_host(self, values: Any) -> Array:
+        return np.asarray(values.get() if hasattr(values, "get") else values)
+
+    def _spans(self) -> Iterator[slice]:
+        step = max(self.block_entries // (self.shape[1] + 1), 1)
+        return (slice(lo, min(lo + step, self.shape[0])) for lo in range(0, self.shape[0], step))
+
+    def _operands(
+        self, centre: Floats | None, dtype: Any
+    ) -> tuple[Iterator[tuple[slice, Any]], Floats | None]:
+        """X as blocks of rows in `dtype`, and whatever centring is still to be done by algebra."""
+        everything = slice(0, self.shape[0])
+        if not self.is_sparse and centre is not None and self.values.size <= _CENTRED_COPY_ENTRIES:
+            return iter([(everything, self.values - self.xp.asarray(centre))]), None
+        if self.values.dtype == dtype:
+            return iter([(everything, self.values)]), centre
+        return ((span, self.values[span].astype(dtype)) for span in self._spans()), centre
+
+    def _there_and_back(
+        self, vectors: Array, centre: Floats | None, rule: Callable[[Array, slice], Array]
+    ) -> Floats:
+        """A' rule(A vectors)."""
+        xp = self.xp
+        blocks, centre = self._operands(centre, vectors.dtype)
+        raw, out = xp.asarray(uncentred(vectors, centre)), xp.zeros(vectors.shape)
+        for span, block in blocks:
+            values = rule(self._forward(block, raw), span).astype(vectors.dtype, copy=False)
+            self._backward(block, values, out)
+        return centre_sums(self.to_host(out), centre)
+
+    def _forward(self, block: Any, raw: Array) -> Array:
+        if not self.shape[1]:
+            return self.xp.zeros((block.shape[0], 1)) + raw[0]  # type: ignore[no-any-return]
+        z: Array = block @ raw[1:, 0] if raw.shape[1] == 1 else block @ raw[1:]
+        return z.reshape(-1, raw.shape[1]) + raw[0]  # type: ignore[no-any-return]
+
+    def _backward(self, block: Any, values: Array, out: Array) -> None:
+        # A product with ones, because a sum down a long, narrow array is slow on a GPU.
+        out[0] += self.xp.ones(len(values), values.dtype) @ values
+        if self.shape[1]:
+            transposed = self._transposed if self.is_sparse else block.T
+            out[1:] += (transposed @ values[:, 0])[:, None] if values.shape[1] == 1 else transposed @ values
+
+    @cached_property
+    def _transposed(self) -> Any:
+        """X' stored by rows, whose products need no atomic additions and so are the same in every run."""
+        return self.values.T.tocsr()
+
+    @cached_property
+    def _fused(self) -> Any:
+        if self.xp is np or self.is_sparse:
+            return None
+        from ogive.kernels.cuda import fused_sweep
+
+        return fused_sweep(self.values)
+
+    def logistic(
+        self, coef: Floats, centre: Floats | None, response: Response
+    ) -> tuple[float, Floats, Array]:
+        xp, curvature = self.xp, self.xp.empty(self.shape[0])
+        if self._fused is not None:
+            rows = (response.y, response.weights, response.unit, response.offset)
+            return *self._fused(coef, centre, curvature, rows), curvature
+        losses = []
+
+        def rule(z: Array, span: slice) -> Array:
+            eta, y = z[:, 0] + (0.0 if response.offset is None else response.offset[span]), response.y[span]
+            weights = response.unit * (1.0 if response.weights is None else response.weights[span])
+            size, against = xp.abs(eta), xp.where(eta >= 0, 1 - y, y)
+            odds = xp.exp(xp.maximum(-size, EXP_FLOOR))
+            likely = 1 / (1 + odds)
+            losses.append((weights * (xp.log1p(odds) + against * size)).sum())
+            curvature[span] = weights * odds * likely * likely
+            residual = weights * likely * (against - xp.where(eta >= 0, y, 1 - y) * odds)
+            return xp.where(eta >= 0, residual, -residual)[:, None]  # type: ignore[no-any-return]
+
+        gradient = self._there_and_back(coef, centre, rule)
+        return float(sum(losses)), gradient, curvature
+
+    def logistic_product(self, vector: Floats, centre: Floats | None, curvature: Array) -> Floats:
+        if self._fused is not None:
+            return self._fused(vector, centre, curvature, None)[1]  # type: ignore[no-any-return]
+        return self._there_and_back(vector, centre, lambda z, span: z * curvature[span, None])
+
+    def softmax(
+        self, coef: Floats, centre: Floats | None, response: Response, weights: Array
+    ) -> tuple[float, Floats, Array]:
+        xp, probabilities, losses = self.xp, self.xp.empty(response.y.shape), []
+        ones = xp.ones(coef.shape[1])
+
+        def rule(z: Array, span: slice) -> Array:
+            eta, y = z if response.offset is None else z + response.offset[span], response.y[span]
+            # The likeliest class is kept apart from the others, so that a tiny loss keeps its digits.
+            likeliest = eta.argmax(axis=1)[:, None]
+            top = likeliest == xp.arange(len(ones))
+            eta = eta - xp.take_along_axis(eta, likeliest, axis=1)
+            others = xp.where(top, 0.0, xp.exp(xp.maximum(eta, EXP_FLOOR)))
+            rest = (others @ ones)[:, None]
+            losses.append(weights[span] @ (xp.log1p(rest[:, 0]) - (y * eta) @ ones))
+            fitted = probabilities[span] = (others + top) / (1 + rest)
+            return xp.where(top, (1.0 - y) - rest * fitted, fitted - y) * weights[span, None]  # type: ignore[no-any-return]
+
+        gradient = self._there_and_back(coef, centre, rule)
+        return float(sum(losses)), gradient, probabilities
+
+    def softmax_product(
+        self, vectors: Floats, centre: Floats | None, probabilities: Array, weights: Array, rough: bool
+    ) -> Floats:
+        ones = self.xp.ones(vectors.shape[1])
+
+        def rule(z: Array, span: slice) -> Array:
+            fitted = probabilities[span]
+            return (z - ((fitted * z) @ ones)[:, None]) * fitted * weights[span, None]  # type: ignore[no-any-return]
+
+        return self._there_and_back(vectors, centre, rule)
+
+    def times(self, vectors: Floats, centre: Floats | None = None) -> Array:
+        blocks, centre = self._operands(centre, np.float64)
+        raw, z = self.xp.asarray(uncentred(vectors, centre)), self.xp.empty((self.shape[0], vectors.shape[1]))
+        for span, block in blocks:
+            z[span] = self._forward(block, raw)
+        return z  # type: ignore[no-any-return]
+
+    def transposed_times(self, values: Array, centre: Floats | None = None) -> Floats:
+        blocks, centre = self._operands(centre, np.float64)
+        out = self.xp.zeros((self.shape[1] + 1, values.shape[1]))
+        for span, block in blocks:
+            self._backward(block, self.xp.ascontiguousarray(values[span]), out)
+        return centre_sums(self.to_host(out), centre)
+
+    def _centred(self, span: slice, centre: Floats | None) -> Array:
+        block = self.block(span.start, span.stop) if self.is_sparse else self.values[span]
+        return self.xp.subtract(block, 0.0 if centre is None else self.xp.asarray(centre), dtype=np.float64)  # type: ignore[no-any-return]
+
+    def gram(self, weights: Array, centre: Floats | None, rough: bool = False) -> Floats:
+        xp, size = self.xp, self.shape[1] + 1
+        out = xp.zeros((size, size))
+        for span in self._spans():
+            roots, block = xp.sqrt(weights[span]), self._centred(span, centre)
+            block *= roots[:, None]
+            out[0, 0] += roots @ roots
+            out[0, 1:] += roots @ block
+            out[1:, 1:] += block.T @ block
+        out[1:, 0] = out[0, 1:]
+        return self.to_host(out)
+
+    def moments(self, weights: Array, centre: Floats | None) -> Floats:
+        xp = self.xp
+        if self.is_sparse and centre is None:
+            squares = DeviceMatrix(self.values.power(2), xp)
+            return np.array([self.transposed_times(weights), squares.transposed_times(weights)])
+        out = xp.zeros((2, self.shape[1] + 1, weights.shape[1]))
+        out[:, 0] = xp.ones(len(weights)) @ weights
+        for span in self._spans():
+            block = self._centred(span, centre)
+            out[0, 1:] += block.T @ weights[span]
+            out[1, 1:] += xp.square(block, out=block).T @ weights[span]
+        return self.to_host(out)
+
+    def take_rows(self, rows: Array) -> DeviceMatrix:
+        return DeviceMatrix(self.values[self.xp.asarray(rows)], self.xp)
+
+    def take_columns(self, columns: Indices) -> DeviceMatrix:
+        if not len(columns):
+            return DeviceMatrix(self.xp.zeros((self.shape[0], 0)), self.xp)
+        chosen = self.xp.asarray(columns)
+        if self.is_sparse:
+            return DeviceMatrix(self._transposed[chosen].T.tocsr(), self.xp)
+        return DeviceMatrix(self.values.take(chosen, axis=1), self.xp)
+
+    def block(self, lo: int, hi: int) -> Array:
+        block = self.values[lo:hi]
+        return block.toarray() if self.is_sparse else block.astype(np.float64, copy=False)  # type: ignore[no-any-return]
+
+    def absolute(self) -> DeviceMatrix:
+        return DeviceMatrix(abs(self.values), self.xp)
+
+    def to_scipy(self) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array(self.values if self.xp is np else self.values.get(), dtype=np.float64)
+
+    def choose_rows(self, importance: Array, rate: float, floor: float) -> Array:
+        draws = self.xp.arange(1, importance.size + 1) * GOLDEN
+        draws -= self.xp.floor(draws)
+        return self.xp.flatnonzero((draws - floor < rate * importance) & (importance > 0))  # type: ignore[no-any-return]

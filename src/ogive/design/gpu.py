@@ -1,0 +1,80 @@
+"""Telling data on a GPU from data on the host, and moving them across."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from ogive.errors import InputError
+
+# DLPack's numbers for CUDA memory and for managed memory.
+_CUDA_KINDS = (2, 13)
+
+
+def on_gpu(value: Any) -> bool:
+    """Whether this is a CuPy array or sparse matrix, or a CUDA tensor of any library that speaks DLPack."""
+    if type(value) is np.ndarray:
+        return False
+    if hasattr(type(value), "__dlpack_device__"):
+        return value.__dlpack_device__()[0] in _CUDA_KINDS
+    return is_gpu_sparse(value)
+
+
+def is_gpu_sparse(value: Any) -> bool:
+    module = sys.modules.get("cupyx.scipy.sparse")
+    return module is not None and bool(module.issparse(value))
+
+
+def namespace(value: Any) -> Any:
+    return cupy() if on_gpu(value) else np
+
+
+def cupy() -> Any:
+    try:
+        import cupy
+    except ImportError:
+        raise InputError("Fitting on a GPU needs CuPy. Install Ogive with its gpu extra.") from None
+    return cupy
+
+
+def as_cupy(value: Any) -> Any:
+    """A view of data that are on a GPU."""
+    if is_gpu_sparse(value) or isinstance(value, cupy().ndarray):
+        return value
+    return cupy().from_dlpack(value.detach() if hasattr(value, "detach") else value)
+
+
+def moved(values: Any, xp: Any) -> Any:
+    """An array in the namespace `xp`."""
+    if xp is np:
+        return values.get() if on_gpu(values) else values
+    return xp.asarray(values)
+
+
+def chosen_device(device: str | None, X: Any) -> AbstractContextManager[Any]:
+    """Makes current the GPU that `device` names or that X lies on, if there is one."""
+    if device is not None:
+        kind, colon, number = device.partition(":") if isinstance(device, str) else ("", "", "")
+        if (kind, colon) != ("cpu", "") and (kind != "cuda" or (colon and not number.isdecimal())):
+            raise InputError(f'device must be "cpu", "cuda" or such as "cuda:1", not {device!r}.')
+        if kind == "cpu":
+            return nullcontext()
+        if colon or not on_gpu(X):
+            return _device(int(number) if colon else None)
+    if not on_gpu(X):
+        return nullcontext()
+    return (X.data if is_gpu_sparse(X) else as_cupy(X)).device  # type: ignore[no-any-return]
+
+
+def _device(number: int | None) -> Any:
+    cuda = cupy().cuda
+    try:
+        count = cuda.runtime.getDeviceCount()
+    except cuda.runtime.CUDARuntimeError as error:
+        raise InputError(f'device="cuda" needs a GPU, but CUDA finds none: {error}.') from None
+    if (number or 0) >= count:
+        raise InputError(f"There is no GPU number {number or 0}: CUDA finds {count}.")
+    return cuda.Device(number)

@@ -1,0 +1,298 @@
+"""From X, y and the per-row options, as users have them, to checked rows."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ogive.arrays import Array, Floats, Indices, Mask
+from ogive.design.gpu import moved, namespace, on_gpu
+from ogive.design.matrix import Matrix, Response
+from ogive.design.storage import as_matrix, is_sparse, real_array
+from ogive.errors import InputError
+from ogive.model.labels import ClassCounts, distinct_labels, looks_continuous, read_labels
+from ogive.model.options import PER_ROW, Options
+
+if TYPE_CHECKING:
+    from ogive.model.result import Kind
+    from ogive.tables.encoding import Encoding
+    from ogive.tables.matrix import ModelMatrix
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """Checked rows whose classes are not yet settled, since other parts may hold others.
+
+    `y` holds labels, or else shares of the event, (n,), or of each class, (n, K), if `shares_of` names them.
+    """
+
+    matrix: Matrix
+    y: Array
+    shares_of: Array | None
+    order: Sequence[Any] | None
+    weights: Floats | None
+    offset: Floats | None
+    encoding: Encoding | None
+    dropped: dict[str, int]
+    kept: Indices | None
+
+    def __sizeof__(self) -> int:
+        """Dask reads this, and would otherwise think that the rows cost nothing to move."""
+        return int(8 * self.matrix.costs(1).entries)
+
+    def labels(self) -> Array:
+        return distinct_labels(self.y) if self.shares_of is None else self.shares_of
+
+    def response(self, classes: Array, kind: Kind) -> Response:
+        """y and the offset in the solver's layout, with the weights not yet normalised."""
+        offset, shape = self.offset, (len(self.y),) if kind == "binary" else (len(self.y), len(classes))
+        xp, labels = self.matrix.xp, self.y
+        if self.shares_of is not None:
+            y = labels if labels.ndim == 2 else xp.column_stack((1 - labels, labels))
+            places = [self.shares_of.tolist().index(label) for label in classes.tolist()]
+            y = xp.ascontiguousarray(y[:, places[1] if kind == "binary" else places])
+        elif kind == "binary":
+            y = moved(labels == classes[1], xp).astype(np.float64)
+        else:
+            y = moved(labels[:, None] == moved(classes, namespace(labels)), xp)
+        if offset is not None and offset.shape != shape:
+            raise InputError(f"offset must have the shape {shape} for a {kind} model, not {offset.shape}.")
+        return Response(y, self.weights, offset)
+
+
+def is_table(X: Any) -> bool:
+    if isinstance(X, np.ndarray | list | Matrix) or is_sparse(X) or on_gpu(X):
+        return False
+    from ogive.tables import columns
+
+    return columns.is_table(X)
+
+
+def is_model_matrix(X: Any) -> bool:
+    return isinstance(X, getattr(sys.modules.get("ogive.tables.matrix"), "ModelMatrix", ()))
+
+
+def read_part(X: Any, y: Any, options: Options, penalised: bool, encoding: Encoding | None = None) -> Part:
+    """Check the rows, and drop the incomplete ones if `options.missing` says so.
+
+    A table is given `encoding`, or else learns its own, with every level if the fit is `penalised`.
+    """
+    X, given = _named_columns(X, {"y": y, **{name: getattr(options, name) for name in PER_ROW}})
+    encoded: ModelMatrix | None = X if is_model_matrix(X) else None
+    if encoded is not None:
+        given = _with_response(encoded, given)
+    counts = given["y"] if isinstance(given["y"], ClassCounts) else None
+    labels = read_labels(given["y"] if counts is None else np.zeros(len(counts.counts)))
+    count, dropped = len(labels.values), _missing_labels(labels.missing, y, options.missing)
+    present = None if labels.missing is None else ~moved(labels.missing, np)
+    if encoded is None and is_table(X):
+        encoded = encode_table(
+            X, options, penalised, np.ones(count, bool) if present is None else present, encoding
+        )
+    elif isinstance(options.levels, dict):
+        raise InputError(
+            "levels names the columns of a table, but X is not one. Pass it to ogive.model_matrix."
+        )
+    if encoded is None:
+        matrix, kept, lost = _complete_rows(as_matrix(X, options.device), count, present, options.missing)
+    else:
+        matrix, lost = as_matrix(encoded.X, options.device), encoded.dropped
+        kept = encoded.rows if lost or dropped else None
+    rows = _PerRow(matrix.xp, matrix.shape[0], kept, None if is_model_matrix(X) else count)
+    values, weights, shares_of = _outcome(rows, rows.aligned("y", labels.values), counts, given)
+    offset = rows.numbers("offset", given["offset"], signed=True, dimensions=2)
+    if encoded is not None and encoded.offset is not None:
+        offset = moved(encoded.offset, matrix.xp) + (0.0 if offset is None else offset)
+    return Part(
+        matrix=matrix,
+        y=values,
+        shares_of=shares_of,
+        order=labels.order if encoded is None or encoded.classes is None else list(encoded.classes),
+        weights=weights,
+        offset=offset,
+        encoding=None if encoded is None else encoded.encoding,
+        dropped=dropped | lost,
+        kept=kept,
+    )
+
+
+def _named_columns(X: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Arguments that name a column of a table become that column, which is then no predictor."""
+    named = {argument: name for argument, name in given.items() if isinstance(name, str)}
+    if named and is_model_matrix(X):
+        for argument, name in named.items():
+            if name not in X.extra:
+                raise InputError(f"{argument} names {name!r}, so ogive.model_matrix needs also=[{name!r}].")
+        return X, given | {argument: X.extra[name] for argument, name in named.items()}
+    if not named or not is_table(X):
+        return X, given
+    from ogive.tables.columns import Table
+
+    table = Table(X)
+    return without_columns(X, named.values()), given | {
+        key: table.native(name) for key, name in named.items()
+    }
+
+
+def without_columns(X: Any, names: Collection[str]) -> dict[str, Any]:
+    from ogive.tables.columns import Table
+
+    table = Table(X)
+    return {name: table.native(name) for name in table.names if name not in names}
+
+
+def _with_response(encoded: ModelMatrix, given: dict[str, Any]) -> dict[str, Any]:
+    own = {name: value for name, value in (("y", encoded.y), ("trials", encoded.trials)) if value is not None}
+    for name in own:
+        if given[name] is not None:
+            raise InputError(f"The model matrix holds the response, so {name} must be left out.")
+    return given | own
+
+
+def _outcome(
+    rows: _PerRow, values: Array, counts: ClassCounts | None, given: dict[str, Any]
+) -> tuple[Array, Floats | None, Array | None]:
+    """Labels or shares; the weights, with any totals multiplied in; and the classes that the shares are of."""
+    weights, trials = rows.numbers("weights", given["weights"], signed=False), given["trials"]
+    if counts is not None:
+        return *_shares(rows.numbers("y", counts.counts, False, 2), weights), counts.classes
+    if trials is not None or (weights is not None and _are_proportions(values)):
+        return *_proportions(rows, values, 1.0 if trials is None else trials, weights), np.array([0, 1])
+    return values, weights, None
+
+
+def _missing_labels(missing: Mask | None, y: Any, policy: str) -> dict[str, int]:
+    if missing is None:
+        return {}
+    name = y if isinstance(y, str) else "y"
+    if policy == "raise":
+        raise InputError(
+            f"{name} is missing (NaN) in row {int(missing.argmax()):,}. Pass missing='drop' to leave such rows out."
+        )
+    return {name: int(missing.sum())}
+
+
+def encode_table(
+    table: Any, options: Options, penalised: bool, present: Mask | None, encoding: Encoding | None = None
+) -> ModelMatrix:
+    from ogive.tables.matrix import apply_encoding, table_matrix
+
+    missing: Any = options.missing
+    if encoding is not None:
+        return apply_encoding(encoding, table, missing=missing, present=present)
+    return table_matrix(
+        table,
+        levels=options.levels if isinstance(options.levels, dict) else None,
+        missing=missing,
+        drop_reference=not penalised,
+        present=present,
+        intercept=bool(options.fit_intercept),
+    )
+
+
+def _complete_rows(
+    matrix: Matrix, count: int, present: Mask | None, policy: str
+) -> tuple[Matrix, Indices | None, dict[str, int]]:
+    if matrix.shape[0] != count:
+        raise InputError(f"X has {matrix.shape[0]:,} rows, but y has {count:,}.")
+    if policy == "raise":
+        return matrix, None, {}
+    suspects = nonfinite_rows(matrix)
+    cells = matrix.take_rows(suspects).to_scipy().tocoo()
+    blank = np.isnan(cells.data)
+    complete = np.ones(count, bool) if present is None else present.copy()
+    complete[matrix.to_host(suspects)[cells.row[blank]]] = False
+    if complete.all():
+        return matrix, None, {}
+    kept, (columns, counts) = np.flatnonzero(complete), np.unique(cells.col[blank], return_counts=True)
+    lost = {f"x{column}": int(number) for column, number in zip(columns, counts, strict=True)}
+    return matrix.take_rows(matrix.xp.asarray(kept)), kept, lost
+
+
+def nonfinite_rows(matrix: Matrix) -> Array:
+    rows: Array = matrix.xp.flatnonzero(
+        matrix.xp.isnan(matrix.times(np.zeros((matrix.shape[1] + 1, 1)))[:, 0])
+    )
+    return rows
+
+
+@dataclass(frozen=True)
+class _PerRow:
+    """Arguments with an entry for each of the rows `passed`, of which `count` were `kept`.
+
+    Where `passed` is not known, they may cover either the rows kept or the whole table.
+    """
+
+    xp: Any
+    count: int
+    kept: Indices | None
+    passed: int | None
+
+    def aligned(self, name: str, values: Array) -> Array:
+        if self.kept is not None and (
+            len(values) == self.passed
+            or (self.passed is None and len(values) > max(self.count, self.kept[-1]))
+        ):
+            return values[self.kept]
+        if len(values) != (self.passed or self.count):
+            raise InputError(f"X has {self.passed or self.count:,} rows, but {name} has {len(values):,}.")
+        return values
+
+    def numbers(self, name: str, given: Any, signed: bool, dimensions: int = 1) -> Any:
+        if given is None:
+            return None
+        values = real_array(given, name)
+        if values.ndim == 2 and values.shape[1] == 1:
+            values = values[:, 0]
+        if values.ndim > dimensions:
+            raise InputError(f"{name} must have one entry a row, but its shape is {values.shape}.")
+        values = np.full(self.count, values) if values.ndim == 0 else self.aligned(name, values)
+        values = self.xp.ascontiguousarray(moved(values, self.xp), np.float64)
+        if values.size and not (
+            (values.min() > -np.inf if signed else values.min() >= 0) and values.max() < np.inf
+        ):
+            values = moved(values, np)
+            place = tuple(np.argwhere(~np.isfinite(values) | ((values < 0) & (not signed)))[0])
+            fault = (
+                "negative"
+                if -np.inf < values[place] < 0
+                else "NaN"
+                if np.isnan(values[place])
+                else "infinite"
+            )
+            raise InputError(f"{name} is {fault} in row {self.position(place[0]):,}.")
+        return values
+
+    def position(self, row: Any) -> int:
+        return int(row if self.kept is None else self.kept[row])
+
+
+def _are_proportions(values: Array) -> bool:
+    """R's `glm` takes proportions as y, with their totals as the weights."""
+    within = values.dtype.kind == "f" and values.size > 0 and values.min() >= 0 and values.max() <= 1
+    return bool(within and looks_continuous(distinct_labels(values)))
+
+
+def _proportions(
+    rows: _PerRow, successes: Array, trials: Any, weights: Floats | None
+) -> tuple[Floats, Floats]:
+    totals = rows.numbers("trials", trials, signed=False)
+    successes = moved(real_array(successes, "y, which with trials counts successes,"), rows.xp)
+    if (wrong := (successes < 0) | (successes > totals)).any():
+        row = int(wrong.argmax())
+        raise InputError(
+            f"y must count between 0 and trials successes, but row {rows.position(row):,} has "
+            f"{float(successes[row]):g} of {float(totals[row]):g}."
+        )
+    return successes / np.where(totals > 0, totals, 1.0), totals if weights is None else totals * weights
+
+
+def _shares(counts: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    totals = counts.sum(axis=1)
+    return counts / np.where(totals > 0, totals, 1.0)[
+        :, None
+    ], totals if weights is None else totals * weights

@@ -1,0 +1,120 @@
+"""Each kind of objective, on each storage, against the optimality conditions in plain NumPy."""
+
+import numpy as np
+import pytest
+from storages import AVAILABLE, STORAGES, call
+from truth import Objective, simulate
+
+import ogive
+
+N, P = 300, 8
+_rng = np.random.default_rng(1)
+WEIGHTS = _rng.exponential(size=N) * (_rng.random(N) < 0.9)
+FACTORS = np.array([0, 2, 1, np.inf, 0.5, 1, 3, 1])
+LOWER, UPPER = (
+    np.array([-np.inf, 0, -0.05, -1, 0.1, -np.inf, 0, -1]),
+    np.array([0.1, np.inf, 0.05, 1, 1, 0, 0, np.inf]),
+)
+
+OBJECTIVES = {
+    "plain": (2, {}),
+    "no-intercept": (2, {"fit_intercept": False}),
+    "ridge": (2, {"lam": 0.05}),
+    "lasso": (2, {"lam": 0.02, "l1_ratio": 1.0}),
+    "net-standardised": (2, {"lam": 0.02, "l1_ratio": 0.5, "standardize": True, "weights": WEIGHTS}),
+    "penalised-intercept": (2, {"lam": 0.05, "l1_ratio": 0.3, "intercept_penalty": 0.5}),
+    "offset": (2, {"lam": 0.01, "offset": _rng.normal(size=N) * 3}),
+    "factors": (2, {"lam": 0.03, "l1_ratio": 0.7, "penalty_factor": FACTORS, "l2_factor": FACTORS[::-1]}),
+    "bounds": (2, {"lower": LOWER, "upper": UPPER}),
+    "bounded-lasso": (2, {"lam": 0.01, "l1_ratio": 1.0, "lower": LOWER, "upper": UPPER}),
+    "symmetric": (3, {}),
+    "reference": (3, {"multinomial": "reference", "lam": 0.01, "l1_ratio": 0.5}),
+    "symmetric-ridge": (4, {"lam": 0.01, "offset": _rng.normal(size=(N, 4)), "weights": WEIGHTS}),
+    "symmetric-lasso": (4, {"lam": 0.01, "l1_ratio": 1.0}),
+    "symmetric-bounds": (3, {"lam": 0.01, "lower": LOWER, "upper": UPPER}),
+    "grouped": (3, {"lam": 0.03, "l1_ratio": 1.0, "grouped": True, "penalty_factor": FACTORS}),
+    "grouped-bounds": (3, {"lam": 0.02, "l1_ratio": 0.8, "grouped": True, "lower": -0.1, "upper": 0.3}),
+}
+
+
+def problem(name):
+    classes, options = OBJECTIVES[name]
+    X, y = simulate(N, P, classes, density=0.7)
+    return X * np.geomspace(0.5, 4, P), y, options
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_small_fit_is_polished_to_rounding(name, storage):
+    X, y, options = problem(name)
+    fit, objective = call(ogive.fit, storage, X, y, **options), Objective(X, y, **options)
+    assert objective.violation(fit.coef, fit.intercept) < 1e-11
+    assert fit.objective == pytest.approx(objective(fit.coef, fit.intercept), rel=1e-13)
+    assert fit.certificate.converged and fit.certificate.gap < 1e-12 and fit.certificate.kkt < 1e-10
+    assert (fit.coef >= objective.lower).all() and (fit.coef <= objective.upper).all()
+    assert not fit.coef[..., objective.excluded].any()
+    assert fit.trace[-1] == fit.objective and (np.diff(fit.trace) < 1e-14).all()
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_certificate_bounds_the_true_excess_tightly(name, storage):
+    X, y, options = problem(name)
+    best, objective, rng = ogive.fit(X, y, **options), Objective(X, y, **options), np.random.default_rng(2)
+    lowest = objective(best.coef, best.intercept)
+    for size in (1e-5, 1e-2, 3.0):
+        noise = size * rng.normal(size=best.coef.shape) * ~objective.excluded
+        if objective.reference:
+            noise[0] = 0
+        coef = np.clip(best.coef + noise, objective.lower, objective.upper)
+        excess = objective(coef, best.intercept) / lowest - 1
+        certificate = call(ogive.certify, storage, X, y, coef, best.intercept, **options)
+        assert excess <= certificate.gap <= 1.1 * excess + 1e-12
+        assert certificate.converged == (certificate.gap <= 1e-6)
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_gap_of_an_unfinished_fit_bounds_the_true_excess(name, storage):
+    X, y, options = problem(name)
+    objective, best = Objective(X, y, **options), ogive.fit(X, y, **options)
+    for steps in (1, 2):
+        try:
+            fit = call(ogive.fit, storage, X, y, max_iter=steps, **options)
+        except ogive.ConvergenceError as error:
+            fit = error.fit
+        excess = objective(fit.coef, fit.intercept) / objective(best.coef, best.intercept) - 1
+        assert excess <= fit.certificate.gap
+        if excess < 1e-4 and name in ("plain", "ridge", "symmetric", "symmetric-ridge"):
+            assert fit.certificate.gap <= 2 * excess + 1e-12
+
+
+# Large enough for samples, working sets and conjugate gradients: rows, columns, classes, density, options.
+LARGE = {
+    "tall": (60_000, 12, 2, 1.0, {}),
+    "tall-lasso": (60_000, 12, 2, 1.0, {"lam": 1e-3, "l1_ratio": 1.0}),
+    "tall-multinomial": (40_000, 6, 3, 1.0, {"lam": 1e-5}),
+    "wide-ridge": (80, 1500, 2, 1.0, {"lam": 1e-2}),
+    "wide-lasso": (80, 1500, 2, 1.0, {"lam": 1e-2, "l1_ratio": 1.0, "lower": -0.3}),
+    "wide-grouped": (90, 600, 3, 1.0, {"lam": 2e-2, "l1_ratio": 1.0, "grouped": True}),
+    "many-classes": (1500, 120, 8, 1.0, {"lam": 1e-3}),
+    "sparse-ridge": (3000, 1500, 2, 0.01, {"lam": 1e-4, "penalty_factor": np.arange(1500) % 500}),
+    "sparse-lasso": (3000, 1500, 2, 0.01, {"lam": 2e-4, "l1_ratio": 1.0}),
+    "sparse-multinomial-net": (2000, 600, 3, 0.02, {"lam": 5e-4, "l1_ratio": 0.5, "standardize": True}),
+}
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_large_fit_is_within_1e_8_on_every_storage(name):
+    n, p, classes, density, options = LARGE[name]
+    X, y = simulate(n, p, classes, density=density, signal=2.0)
+    objective, tight = (
+        Objective(X, y, **options),
+        call(ogive.fit, "rows" if density == 1 else "sparse", X, y, tol=1e-13, **options),
+    )
+    assert tight.certificate.gap <= 1e-13 and objective.violation(tight.coef, tight.intercept) < 1e-6
+    lowest = objective(tight.coef, tight.intercept)
+    for storage in AVAILABLE:
+        fit = call(ogive.fit, storage, X, y, **options)
+        excess = objective(fit.coef, fit.intercept) / lowest - 1
+        assert excess <= min(1e-8, fit.certificate.gap + 1e-13) and fit.certificate.gap <= 1e-6, storage
