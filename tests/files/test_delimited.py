@@ -63,7 +63,7 @@ def test_every_form_gives_the_clean_table(save, form):
         with pytest.raises(InputError, match="spare fields"):
             scan_table(path)
     else:
-        assert scan_table(path).collect(engine="streaming").to_dict(as_series=False) == EXPECTED
+        assert scan_table(path).table.collect(engine="streaming").to_dict(as_series=False) == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_a_late_accent_matters_only_in_a_used_column(save):
 def test_first_decimal_after_many_integers(save, separator, cell):
     path = save(f"y{separator}x\n" + f"1{separator}7\n" * 30_000 + f"0{separator}{cell}\n")
     assert read_table(path).table["x"].sum() == 210_002.5
-    assert scan_table(path).select(pl.col("x").sum()).collect(engine="streaming").item() == 210_002.5
+    assert scan_table(path).table.select(pl.col("x").sum()).collect(engine="streaming").item() == 210_002.5
 
 
 def test_two_readings_are_settled_by_an_option_or_another_column(save):
@@ -160,7 +160,8 @@ def test_scoring_types_as_in_training_and_keeps_rows(save):
     source = read_table(path, options)
     assert source.table.rows() == [(1, "01", "yes"), (None, "NA", None), (2, "2", "maybe"), (3, "NA", "no")]
     assert source.ids["id"].to_list() == ["007", "NA", "009", "Total"]
-    assert scan_table(path, options).collect().equals(source.ids.hstack(source.table))
+    [batch] = scan_table(path, options).batches()
+    assert batch.ids.equals(source.ids) and batch.table.equals(source.table)
     assert read_table(save("a,b\n1,2\nNA,NA\n3,4\n"), ReadOptions(numeric=["a"])).table.height == 3
 
 

@@ -57,7 +57,7 @@ def test_folder_of_parquet_in_order(tmp_path):
         pl.DataFrame({"x": [part / 4]}).write_parquet(tmp_path / f"day={part}" / "part.parquet")
     (tmp_path / "_SUCCESS").touch()
     assert read_table(tmp_path).table.rows() == [(0.5, 2), (2.5, 10)]
-    assert scan_table(tmp_path, ReadOptions(columns=["X"])).collect().rows() == [(0.5,), (2.5,)]
+    assert scan_table(tmp_path, ReadOptions(columns=["X"])).table.collect().rows() == [(0.5,), (2.5,)]
 
 
 def test_libsvm(save):

@@ -54,6 +54,18 @@ def check_outcome(source: Source, name: str) -> None:
         _check_spelling(source, values, droppable=False)
 
 
+def check_numeric(source: Source, name: str) -> None:
+    """Refuse text in a column of weights, totals or offsets."""
+    values = source.table.get_column(name)
+    if not (values.dtype.is_numeric() or values.dtype == pl.Boolean):
+        text = values.cast(pl.String, strict=False)
+        row = (~text.str.contains("|".join(NUMBER.values()))).arg_max() or 0
+        raise InputError(
+            f"{source.name}: Column {name!r} has {str(values[row])[:60]!r} on {source.place(row)}, where a "
+            "number is needed. Correct it, or give --na if it means missing."
+        )
+
+
 def _counts_rows(values: pl.Series) -> bool:
     return not values.null_count() and all((part.diff() == 1).all() for part in (values.head(20), values))
 

@@ -20,6 +20,7 @@ import polars as pl
 from ogive.errors import InputError, OgiveError, suggestion
 
 Location = str | os.PathLike[str]
+GZIP = b"\x1f\x8b"
 HEAD_BYTES = 2**22  # enough to show the layout and the encoding, and read in milliseconds
 _ACCENTED_WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][@-~\x80-\xff]*")
 
@@ -67,7 +68,7 @@ def open_content(source: Location) -> Content:
     else:
         others = sorted(os.listdir(path.parent)) if path.parent.is_dir() else []
         raise InputError(f"There is no such file.{suggestion(path.name, others) if others else ''}")
-    return Content(gzip.decompress(content.whole())) if content.head(2) == b"\x1f\x8b" else content
+    return Content(gzip.decompress(content.whole())) if content.head(2) == GZIP else content
 
 
 def find_encoding(content: Content, given: str | None) -> str:

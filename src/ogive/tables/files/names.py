@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from ogive.errors import InputError, listing, suggestion
@@ -35,6 +35,13 @@ def find_column(name: str, columns: Iterable[str]) -> str:
     return matches[0]
 
 
+def find_columns(names: Iterable[str], columns: Collection[str]) -> list[str]:
+    """The columns for some `names`, each of which is a column or else several joined by commas."""
+    whole = {fold(column) for column in columns if "," in column}
+    parts = (part for name in names for part in ([name] if fold(name) in whole else name.split(",")))
+    return list(dict.fromkeys(find_column(part, columns) for part in parts if part))
+
+
 @dataclass(frozen=True)
 class Column:
     """A column to deliver. `key` names it in the raw frame, where names are positions."""
@@ -51,6 +58,10 @@ class Selection:
     columns: list[Column]
     ids: list[Column]
     notes: list[str]
+
+    @property
+    def categorical(self) -> frozenset[str]:
+        return frozenset(c.name for c in self.columns if c.categorical or c.levels is not None)
 
 
 def select_columns(header: Sequence[str], options: ReadOptions, empty: Iterable[int] = ()) -> Selection:
@@ -74,8 +85,7 @@ def select_columns(header: Sequence[str], options: ReadOptions, empty: Iterable[
             )
         return keys[found]
 
-    dropped = {find(name) for name in options.drop}
-    forced = {find(name) for name in options.categorical}
+    dropped, forced = set(find_columns(options.drop, keys)), set(find_columns(options.categorical, keys))
     numeric, notes = set(options.numeric), []
     wanted = options.columns if options.columns is not None else [*options.numeric, *options.levels]
     if options.columns is None and not options.scoring:
@@ -88,4 +98,4 @@ def select_columns(header: Sequence[str], options: ReadOptions, empty: Iterable[
         for name in dict.fromkeys(wanted)
         if find(name) not in dropped
     ]
-    return Selection(columns, [Column(key(name), find(name)) for name in dict.fromkeys(options.ids)], notes)
+    return Selection(columns, [Column(key(name), name) for name in find_columns(options.ids, keys)], notes)

@@ -10,6 +10,7 @@ import polars as pl
 
 from ogive.errors import InputError
 from ogive.tables.files.content import (
+    GZIP,
     Content,
     Location,
     decode,
@@ -20,12 +21,15 @@ from ogive.tables.files.content import (
 )
 from ogive.tables.files.delimited import inspect_delimited, read_delimited, stream_delimited
 from ogive.tables.files.libsvm import looks_like_libsvm, read_libsvm
+from ogive.tables.files.memory import available_memory
 from ogive.tables.files.records import ReadOptions, Source
+from ogive.tables.files.stream import Stream
 from ogive.tables.files.table import Raw, collect_table, lazy_table
 from ogive.tables.files.typed import LINE, Typist
 
 _SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
 _DEFAULTS = ReadOptions()
+_COPIES = 6  # the text, the table and the design are held at once, and a short cell grows to eight bytes
 
 
 def read_table(source: Location, options: ReadOptions = _DEFAULTS) -> Source:
@@ -51,18 +55,35 @@ def read_table(source: Location, options: ReadOptions = _DEFAULTS) -> Source:
         return collect_table(raw, describe(source))
 
 
-def scan_table(source: Location, options: ReadOptions = _DEFAULTS) -> pl.LazyFrame:
-    """The table that `read_table` gives, after any id columns, as a query that streams.
+def scan_table(source: Location, options: ReadOptions = _DEFAULTS) -> Stream:
+    """What `read_table` gives, as a query or in batches.
 
     Memory is bounded for Parquet and for UTF-8 CSV on disk. Typing a CSV costs passes over it, made here.
     """
     with reading(source):
         content, kind, encoding = _identify(source, options)
         if kind == "parquet":
-            return lazy_table(_parquet(content, options))
+            return lazy_table(_parquet(content, options), describe(source))
         if kind in ("xlsx", "libsvm"):
             raise InputError(f"Only CSV and Parquet can be streamed, and this is {kind}.")
-        return lazy_table(stream_delimited(inspect_delimited(content, encoding, options)))
+        return lazy_table(stream_delimited(inspect_delimited(content, encoding, options)), describe(source))
+
+
+def should_stream(source: Location, options: ReadOptions = _DEFAULTS) -> bool:
+    """Whether this is a folder, or a file that can be streamed and might not fit in the memory available."""
+    path = Path(source)
+    if source == "-" or not path.is_file():
+        return source != "-" and path.is_dir()
+    with reading(source):
+        if Content(path).head(2) == GZIP:
+            return False
+        content, kind, encoding = _identify(source, options)
+        if kind == "parquet":
+            rows = pl.scan_parquet(content.data, glob=False)
+            size = 8 * len(rows.collect_schema()) * rows.select(pl.len()).collect().item()
+        else:
+            size = path.stat().st_size if kind in ("csv", "tsv") and encoding == "utf-8" else 0
+    return bool(_COPIES * size > available_memory())
 
 
 def _identify(source: Location, options: ReadOptions) -> tuple[Content, str, str]:

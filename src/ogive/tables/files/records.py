@@ -80,6 +80,7 @@ class Source:
     notes: tuple[str, ...] = ()
     categorical: frozenset[str] = frozenset()  # columns that the caller declared to be text
     lines: pl.Series | range = range(0)  # where each row of `table` stands in the file
+    is_batch: bool = False  # whether the file has more rows than these
 
     def place(self, row: int) -> str:
         """Where a person finds this row of `table`: "line 12", or "row 12" in a workbook or Parquet."""

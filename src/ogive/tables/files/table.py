@@ -12,6 +12,7 @@ from ogive.errors import InputError
 from ogive.tables.files.cells import PADDING, cleaned
 from ogive.tables.files.names import Column, select_columns
 from ogive.tables.files.records import Source
+from ogive.tables.files.stream import Stream
 from ogive.tables.files.typed import LINE, Census, Typist
 
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|合计|总计):?")
@@ -63,13 +64,13 @@ def collect_table(raw: Raw, name: str) -> Source:
         table=pl.DataFrame(typed) if typed else rows.drop(rows.columns),
         ids=pl.DataFrame([rows[column.key].cast(pl.String).alias(column.name) for column in chosen.ids]),
         notes=tuple(dict.fromkeys(notes)),
-        categorical=frozenset(c.name for c in chosen.columns if c.categorical or c.levels is not None),
+        categorical=chosen.categorical,
         lines=rows[LINE],
     )
 
 
-def lazy_table(raw: Raw) -> pl.LazyFrame:
-    """Type the wanted columns after surveying their text in a stream. Id columns come first."""
+def lazy_table(raw: Raw, name: str) -> Stream:
+    """Type the wanted columns after surveying their text in a stream."""
     rows, schema, typist = raw.rows, raw.rows.collect_schema(), raw.typist
     unnamed = [position for position, title in enumerate(raw.header) if not title]
     if raw.format != "parquet":
@@ -84,16 +85,24 @@ def lazy_table(raw: Raw) -> pl.LazyFrame:
     text = {column.key for column in chosen.columns if _needs_typing(raw, column, schema[column.key])}
     rows = rows.with_columns(pl.col(key).cast(pl.String) for key in text)
     censuses = rows.select(map(typist.census, text)).collect(engine="streaming")
-    ids = {column.name: pl.col(column.key).cast(pl.String) for column in chosen.ids}
+    ids, notes = [pl.col(column.key).cast(pl.String) for column in chosen.ids], raw.notes + chosen.notes
     typed = {
-        column.name: typist.expression(column, Census(**censuses[column.key][0]), rows, [])
+        column.name: typist.expression(column, Census(**censuses[column.key][0]), rows, notes)
         if column.key in text
         else pl.col(column.key)
         for column in chosen.columns
     }
     kinds = rows.select(value.alias(name) for name, value in typed.items()).collect_schema()
-    typed = {name: typist.numbers(value, kinds[name]) for name, value in typed.items()}
-    return rows.select(value.alias(name) for name, value in (ids | typed).items())
+    values = [pl.col(LINE), *ids, *(typist.numbers(value, kinds[name]) for name, value in typed.items())]
+    return Stream(
+        name=name,
+        format=raw.format,
+        rows=rows.select(value.alias(str(position)) for position, value in enumerate(values)),
+        ids=[column.name for column in chosen.ids],
+        columns=list(typed),
+        notes=tuple(dict.fromkeys(notes)),
+        categorical=chosen.categorical,
+    )
 
 
 def _is_empty(values: pl.Series) -> bool:

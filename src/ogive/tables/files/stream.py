@@ -1,0 +1,90 @@
+"""A file that is read a batch at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from ogive.errors import InputError
+from ogive.tables.files.cells import NUMBER
+from ogive.tables.files.content import reading
+from ogive.tables.files.records import Source
+
+_BATCH_CELLS = 2**21  # 16 MB of numbers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stream:
+    """`rows` has the line numbers, then the `ids`, then the typed `columns`, all named by position."""
+
+    name: str
+    format: str
+    rows: pl.LazyFrame
+    ids: list[str]
+    columns: list[str]
+    notes: tuple[str, ...]
+    categorical: frozenset[str]
+
+    @property
+    def table(self) -> pl.LazyFrame:
+        """The table that `read_table` would give, as a query."""
+        return self.rows.select(self._column(at).alias(name) for at, name in enumerate(self.columns))
+
+    @property
+    def batch_rows(self) -> int:
+        return max(_BATCH_CELLS // (1 + len(self.ids) + len(self.columns)), 1000)
+
+    def count_batches(self) -> int:
+        with reading(self.name):
+            return -(-int(self.rows.select(pl.len()).collect(engine="streaming").item()) // self.batch_rows)
+
+    def batches(self) -> Iterator[Source]:
+        """Every row, in order."""
+        with reading(self.name):
+            empty = True
+            for batch in self.rows.collect_batches(chunk_size=self.batch_rows, engine="streaming"):
+                if batch.height:
+                    empty = False
+                    yield self._source(batch)
+            if empty:
+                raise InputError("There are no rows of data below the header.")
+
+    def sample(self) -> Source:
+        """Rows on which to check the columns: the first batch, and any later row that changes a verdict.
+
+        That is the first value of a column that has none so far, and the first cell that makes a column of
+        numbers text.
+        """
+        with reading(self.name):
+            parts = [self.rows.head(self.batch_rows).collect(engine="streaming")]
+            if parts[0].is_empty():
+                raise InputError("There are no rows of data below the header.")
+            for at, values in enumerate(self._source(parts[0]).table):
+                cell = self._column(at)
+                if values.null_count() == len(values):
+                    telling = cell.is_not_null()
+                elif values.dtype == pl.String and values.str.contains("|".join(NUMBER.values())).all():
+                    telling = ~cell.str.contains("|".join(NUMBER.values()))
+                else:
+                    continue
+                parts.append(self.rows.filter(telling).head(1).collect(engine="streaming"))
+            return self._source(pl.concat(parts))
+
+    def _column(self, position: int) -> pl.Expr:
+        return pl.col(str(1 + len(self.ids) + position))
+
+    def _source(self, batch: pl.DataFrame) -> Source:
+        lines, *others = batch
+        named = [values.alias(name) for values, name in zip(others, self.ids + self.columns, strict=True)]
+        return Source(
+            name=self.name,
+            format=self.format,
+            table=pl.DataFrame(named[len(self.ids) :]),
+            ids=pl.DataFrame(named[: len(self.ids)]),
+            notes=self.notes,
+            categorical=self.categorical,
+            lines=lines,
+            is_batch=True,
+        )
