@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Any
 from ogive.errors import ConvergenceError, InputError, OgiveError, SeparationError
 
 if TYPE_CHECKING:
+    from ogive.conventions.rglmnet.fitting import glmnet
+    from ogive.conventions.rglmnet.validation import cv_glmnet
+    from ogive.estimators.logistic import LogisticRegression
+    from ogive.estimators.logistic_cv import LogisticRegressionCV
     from ogive.model.fitting import certify, fit
     from ogive.model.paths import Path, path
     from ogive.model.result import Fit
@@ -22,12 +26,16 @@ __all__ = [
     "CrossValidation",
     "Fit",
     "InputError",
+    "LogisticRegression",
+    "LogisticRegressionCV",
     "OgiveError",
     "Path",
     "SeparationError",
     "certify",
     "cross_validate",
+    "cv_glmnet",
     "fit",
+    "glmnet",
     "load",
     "model_matrix",
     "path",
@@ -35,6 +43,10 @@ __all__ = [
 
 # Each name is imported when first used, because NumPy, Numba and scikit-learn are slow to load.
 _HOMES = {
+    "LogisticRegression": "estimators.logistic",
+    "LogisticRegressionCV": "estimators.logistic_cv",
+    "glmnet": "conventions.rglmnet.fitting",
+    "cv_glmnet": "conventions.rglmnet.validation",
     "Fit": "model.result",
     "fit": "model.fitting",
     "certify": "model.fitting",

@@ -54,7 +54,7 @@ def linear_predictor(fit: Fit, X: Any, offset: Any, unseen: Any, missing: Any) -
         if own_offset is not None:
             eta += own_offset
         if offset is not None:
-            eta += moved(_checked_offset(offset, eta.shape), xp)
+            eta += moved(checked_offset(offset, eta.shape), xp)
         if not math.isfinite(eta.sum()):
             _check_finite(fit, moved(X, np), moved(eta, np), missing, blank)
     if blank is not None:
@@ -122,7 +122,7 @@ def _blocks_times(X: Blocks, coef: Floats) -> Floats:
     return eta
 
 
-def _checked_offset(offset: Any, shape: tuple[int, ...]) -> Array:
+def checked_offset(offset: Any, shape: tuple[int, ...]) -> Array:
     values = real_array(offset, "offset")
     if values.shape not in ((), shape):
         raise InputError(f"offset must have the shape {shape}, not {values.shape}.")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 SCORE_NAMES = {"log_loss": "log-loss", "auc": "AUC", "error": "error rate", "brier": "Brier score"}
 
 
-def _certified(path: Path) -> str:
+def describe_certificates(path: Path) -> str:
     worst = max(estimate.certificate.gap or 0.0 for estimate in path.estimates)
     return f"Every fit is certified: within {worst:.1e} (relative) of its minimum."
 
@@ -31,7 +31,12 @@ def summarise_path(path: Path) -> Summary:
         for i in np.unique(np.linspace(0, len(path) - 1, 10).round().astype(int))
     ]
     return Summary(
-        title, [*describe_data(first), Grid(["index", "lam", "non-zero", "log-loss"], rows), _certified(path)]
+        title,
+        [
+            *describe_data(first),
+            Grid(["index", "lam", "non-zero", "log-loss"], rows),
+            describe_certificates(path),
+        ],
     )
 
 
@@ -44,7 +49,7 @@ def summarise_validation(cv: CrossValidation) -> Summary:
         [label, f"{cv.path.lams[i]:.4g}", f"{mean[i]:.5f}", f"{se[i]:.5f}", f"{nonzero[i]:,}"]
         for label, i in (("lam_min", cv.index_min), ("lam_1se", cv.index_1se))
     ]
-    notes = [_certified(cv.path)]
+    notes = [describe_certificates(cv.path)]
     if len(cv.path) > 1 and cv.lam_min == cv.path.lams.min():
         notes.append("The best lambda is the smallest tried, so a smaller one may be better still.")
     grid = Grid(["choice", "lam", f"held-out {name}", "std error", "non-zero"], rows)

@@ -1,0 +1,131 @@
+"""X, y and weights, checked as scikit-learn expects.
+
+Its validators cost more than a small fit, so they see only input that is unusual or wrong. NaN and infinity
+are found by the solver's first pass.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from ogive.arrays import Array, Floats, Indices
+from ogive.conventions.tools.sklearn import class_weights
+from ogive.design.storage import is_sparse, real_array
+from ogive.errors import InputError
+from ogive.model.labels import distinct_labels, ordered_classes
+from ogive.model.part import is_table
+
+
+def training_features(estimator: Any, X: Any) -> Any:
+    """X for the solver. It sets `n_features_in_`, and `feature_names_in_` if the columns have names."""
+    vars(estimator).pop("feature_names_in_", None)
+    if _is_plain(X):
+        estimator.n_features_in_ = X.shape[1]
+        return X
+    if not is_table(X) or _is_numbered_frame(X):
+        return _checked(validate_data, estimator, X, accept_sparse=True, ensure_all_finite=False)
+    from ogive.tables.columns import Table
+
+    names = Table(X).names
+    estimator.n_features_in_, estimator.feature_names_in_ = len(names), np.array(names, object)
+    return X
+
+
+def new_features(estimator: Any, X: Any, has_factors: bool) -> Any:
+    """X for prediction. If the training columns had names, a table's are matched by them."""
+    if hasattr(estimator, "feature_names_in_"):
+        if is_table(X) and (has_factors or not _is_numbered_frame(X)):
+            return X
+        if has_factors:
+            raise InputError("The model was fitted to a table with categories, so X must be a table too.")
+    elif _is_plain(X) and X.shape[1] == getattr(estimator, "n_features_in_", X.shape[1]):
+        return X
+    return _checked(validate_data, estimator, X, reset=False, accept_sparse=True, ensure_all_finite=False)
+
+
+def _is_plain(X: Any) -> bool:
+    array = type(X) is np.ndarray or is_sparse(X)
+    return array and X.ndim == 2 and X.dtype.kind in "biuf" and 0 not in X.shape
+
+
+def _is_numbered_frame(table: Any) -> bool:
+    """A pandas frame of numbers with no text among its column names is only an array."""
+    return (
+        hasattr(table, "iloc")
+        and not any(isinstance(name, str) for name in table.columns)
+        and all(dtype.kind in "biuf" for dtype in table.dtypes)
+    )
+
+
+def _checked(validator: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    try:
+        return validator(*arguments, **keywords)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The labels `y` and their sorted `classes`. `weights` are `sample_weight` times the class weights."""
+
+    y: Array
+    classes: Array
+    sample_weight: Floats | None
+    weights: Floats | None
+
+    @property
+    def codes(self) -> Indices:
+        return np.searchsorted(self.classes, self.y)
+
+    @property
+    def labels(self) -> Array:
+        """y with any Python strings as an array of text."""
+        return self.y.astype(str) if self.y.dtype.kind == "O" else self.y
+
+
+def read_targets(y: Any, sample_weight: Any, class_weight: Any) -> Targets:
+    y, classes = _labels(y)
+    given = None if sample_weight is None else _sample_weights(sample_weight, len(y))
+    if class_weight is None:
+        return Targets(y, classes, given, given)
+    codes = np.searchsorted(classes, y)
+    weights = class_weights(class_weight, classes, np.bincount(codes, given).astype(np.float64))[codes]
+    return Targets(y, classes, given, weights if given is None else weights * given)
+
+
+def _labels(given: Any) -> tuple[Array, Array]:
+    """y as a vector, and its classes."""
+    if given is None:
+        raise InputError("Logistic regression requires y to be passed, but the target y is None.")
+    y = _checked(np.asarray, given)
+    plain = y.ndim == 1 and (y.dtype.kind in "biuU" or (y.dtype.kind == "f" and _whole(y)))
+    if not plain:
+        y = _checked(column_or_1d, given, warn=True)
+        _checked(check_array, y, ensure_2d=False, dtype=None, input_name="y")
+        _checked(check_classification_targets, y)
+    return y, ordered_classes(distinct_labels(y), None, None)
+
+
+def _whole(values: Array) -> bool:
+    return bool((np.rint(values) == values).all())
+
+
+def _sample_weights(given: Any, count: int) -> Floats:
+    weights = real_array(given, "sample_weight").astype(np.float64, copy=False)
+    if weights.shape not in ((), (count,)):
+        raise InputError(f"sample_weight must have the shape {(count,)}, like y, not {weights.shape}.")
+    weights = np.broadcast_to(weights, count)
+    if (wrong := ~((weights >= 0) & (weights < np.inf))).any():
+        row = int(wrong.argmax())
+        raise InputError(
+            f"sample_weight must be finite and not negative, but row {row:,} has {weights[row]}."
+        )
+    if not weights.any():
+        raise InputError("Every sample weight is zero, so there is nothing to fit.")
+    return weights

@@ -1,0 +1,105 @@
+"""Fits on scikit-learn's terms, under which one that falls short is kept, with a warning."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.exceptions import ConvergenceWarning
+
+from ogive.conventions.tools import sklearn as convention
+from ogive.errors import ConvergenceError, InputError, SeparationError, listing
+from ogive.estimators.inputs import Targets
+from ogive.model.data import without_option_to_drop
+from ogive.model.job import Job, open_job
+from ogive.model.options import Options, require_count, require_number
+from ogive.model.result import Estimate
+from ogive.solve.records import Limits
+
+_DEFAULT_MAX_ITER = 100
+# scikit-learn's tol limits the gradient, and the gap goes as its square, so this is tight enough for any.
+_LEAST_TOL = 1e-12
+
+
+@contextmanager
+def sklearn_job(
+    params: Mapping[str, Any], X: Any, targets: Targets, penalised: bool, **extra: Any
+) -> Iterator[Job]:
+    """The job that an estimator's `params` describe. Their `tol` can only tighten Ogive's own."""
+    require_number("tol", params["tol"])
+    require_count("max_iter", params["max_iter"], 0)
+    if params["solver"] == "liblinear" and len(targets.classes) > 2:
+        raise InputError(
+            "The 'liblinear' solver does not support multiclass classification. Only binary classification "
+            "is supported. Choose another solver, or wrap the estimator in OneVsRestClassifier."
+        )
+    usual, cap = Limits(), params["max_iter"]
+    options = Options(
+        **convention.options(params),
+        weights=targets.weights,
+        tol=min(max(params["tol"], _LEAST_TOL), usual.tol),
+        max_iter=max(cap, 1 if cap < _DEFAULT_MAX_ITER else usual.max_iter),
+        **extra,
+    )
+    with without_option_to_drop(), open_job(X, targets.labels, options, penalised) as job:
+        yield job
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """The optimum, or else the last iterate and the `trouble` that stopped the solver there."""
+
+    estimate: Estimate
+    trouble: str | None = None
+
+    @property
+    def steps(self) -> int:
+        return max(len(self.estimate.trace) - 1, 1)
+
+
+def attempt_each(job: Job, Cs: Sequence[float], advance: Callable[[], None] = lambda: None) -> list[Attempt]:
+    """A fit at each of the increasing `Cs`, each started from those before it."""
+    lams = [convention.lam(C, job.data.total_weight) for C in Cs]
+    attempts: list[Attempt] = []
+    while remaining := lams[len(attempts) :]:
+        try:
+            for estimate in job.follow(remaining):
+                attempts.append(Attempt(estimate))
+                advance()
+        except (SeparationError, ConvergenceError) as error:
+            attempts.append(_last_iterate(job, error))
+    return attempts
+
+
+def _last_iterate(job: Job, error: SeparationError | ConvergenceError) -> Attempt:
+    fit, trouble = error.fit, str(error)
+    assert fit is not None
+    if isinstance(error, SeparationError):
+        trouble = (
+            f"No finite optimum exists, because the classes are separated by {listing(error.columns)}. The "
+            "model classifies, but the size of its coefficients means nothing. Use a finite C."
+        )
+    elif len(fit.trace) > job.limits.max_iter:
+        trouble = f"The solver failed to converge in {job.limits.max_iter} steps. Increase max_iter."
+    coef = job.coefficients(fit.coef, fit.intercept)
+    estimate = Estimate(
+        job.frame,
+        fit.settings,
+        None,
+        coef,
+        math.nan,
+        fit.objective,
+        fit.certificate,
+        [*fit.trace],
+        fit.aliased,
+    )
+    return Attempt(estimate, trouble)
+
+
+def warn_of_trouble(attempts: Sequence[Attempt]) -> None:
+    for trouble in dict.fromkeys(attempt.trouble for attempt in attempts if attempt.trouble):
+        warnings.warn(trouble, ConvergenceWarning, stacklevel=3)

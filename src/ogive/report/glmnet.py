@@ -1,0 +1,56 @@
+"""What the results of `glmnet` and `cv_glmnet` say of themselves."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ogive.report.fits import describe_data
+from ogive.report.paths import describe_certificates
+from ogive.report.summary import Grid, Summary
+
+if TYPE_CHECKING:
+    from ogive.conventions.rglmnet.fitting import Glmnet
+    from ogive.conventions.rglmnet.validation import CvGlmnet
+
+
+def _describe(model: Glmnet) -> str:
+    first = model.path.estimates[0]
+    family = "binomial" if first.frame.kind == "binary" else "multinomial"
+    return (
+        f"{family}, {model.nobs:,} rows, {first.frame.n_columns:,} columns, alpha {first.settings.l1_ratio:g}"
+    )
+
+
+def summarise_glmnet(model: Glmnet) -> Summary:
+    count = len(model.path)
+    rows = [
+        [
+            str(i),
+            f"{model.df[i]:,}",
+            f"{round(100 * model.dev_ratio[i], 2) + 0:.2f}",
+            f"{model.lambda_[i]:.4g}",
+        ]
+        for i in np.unique(np.linspace(0, count - 1, 10).round().astype(int))
+    ]
+    return Summary(
+        f"glmnet at {count:,} lambda{'s' * (count != 1)}: {_describe(model)}",
+        [
+            *describe_data(model.path[0]),
+            Grid(["index", "Df", "%Dev", "Lambda"], rows),
+            describe_certificates(model.path),
+        ],
+    )
+
+
+def summarise_cv_glmnet(cv: CvGlmnet) -> Summary:
+    rows = [
+        [label, f"{cv.lambda_[i]:.4g}", str(i), f"{cv.cvm[i]:.4g}", f"{cv.cvsd[i]:.4g}", f"{cv.nzero[i]:,}"]
+        for label, i in (("lambda.min", cv.index_min), ("lambda.1se", cv.index_1se))
+    ]
+    grid = Grid(["choice", "Lambda", "index", cv.name, "SE", "Nonzero"], rows)
+    return Summary(
+        f"{cv.nfolds}-fold cv_glmnet: {_describe(cv.glmnet_fit)}",
+        [*describe_data(cv.path[0]), grid, describe_certificates(cv.path)],
+    )
