@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from ogive.conventions.rglmnet.validation import cv_glmnet
     from ogive.estimators.logistic import LogisticRegression
     from ogive.estimators.logistic_cv import LogisticRegressionCV
+    from ogive.inference.analysis import Analysis
+    from ogive.inference.fitting import analyze, logit
     from ogive.model.fitting import certify, fit
     from ogive.model.paths import Path, path
     from ogive.model.result import Fit
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Analysis",
     "Certificate",
     "ConvergenceError",
     "CrossValidation",
@@ -31,12 +34,14 @@ __all__ = [
     "OgiveError",
     "Path",
     "SeparationError",
+    "analyze",
     "certify",
     "cross_validate",
     "cv_glmnet",
     "fit",
     "glmnet",
     "load",
+    "logit",
     "model_matrix",
     "path",
 ]
@@ -47,6 +52,9 @@ _HOMES = {
     "LogisticRegressionCV": "estimators.logistic_cv",
     "glmnet": "conventions.rglmnet.fitting",
     "cv_glmnet": "conventions.rglmnet.validation",
+    "Analysis": "inference.analysis",
+    "analyze": "inference.fitting",
+    "logit": "inference.fitting",
     "Fit": "model.result",
     "fit": "model.fitting",
     "certify": "model.fitting",

@@ -73,7 +73,7 @@ def settle_classes(labels: Array, order: Sequence[Any] | None, options: Options)
     if isinstance(options.levels, list | tuple | np.ndarray):
         order = list(options.levels)
     classes = ordered_classes(labels, order, options.event)
-    kind: Any = options.multinomial or ("binary" if len(classes) == 2 else "symmetric")
+    kind: Any = options.multinomial or ("binary" if len(classes) == 2 else options.default_multinomial)
     if options.firth and kind != "binary":
         raise InputError(f"firth=True needs a binary model, but this one is multinomial: {listing(classes)}.")
     return classes, kind

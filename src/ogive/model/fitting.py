@@ -88,7 +88,7 @@ def fit(
     arguments = dict(locals())
     del arguments["X"], arguments["y"], arguments["lam"]
     options = Options(**arguments)
-    _check_lam(lam, options)
+    check_lam(lam, options)
     with open_job(X, y, options, penalised=lam > 0) as job:
         solver: Callable[[Job, float], Estimate] = Job.solve if method == "auto" else _descend
         return solver(job, float(lam)).fit()
@@ -105,7 +105,7 @@ def certify(
     False
     """
     checked = Options.from_keywords(options)
-    _check_lam(lam, checked)
+    check_lam(lam, checked)
     with open_job(X, y, checked, penalised=lam > 0) as job:
         problem = job.unit.scaled(lam)
         given = problem.from_raw(job.coefficients(coef, intercept))
@@ -118,7 +118,7 @@ def certify(
         return certificate_of(problem, given, job.limits)
 
 
-def _check_lam(lam: float, options: Options) -> None:
+def check_lam(lam: float, options: Options) -> None:
     require_number("lam", lam)
     if options.firth and lam:
         raise InputError("firth=True cannot be combined with a penalty. Set lam=0.")

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -29,6 +29,8 @@ PER_ROW = ("weights", "trials", "offset")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Options:
     """Every keyword of `ogive.fit` but `lam`."""
+
+    default_multinomial: ClassVar[str] = "symmetric"
 
     l1_ratio: float = 0.0
     standardize: bool = False

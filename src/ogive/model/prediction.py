@@ -41,7 +41,7 @@ def linear_predictor(fit: Fit, X: Any, offset: Any, unseen: Any, missing: Any) -
         offset = Table(X).native(offset)
     blank, own_offset = None, None
     if type(X) is not np.ndarray:
-        X, own_offset, blank = _encoded(fit, X, unseen, missing)
+        X, own_offset, blank = encoded_rows(fit, X, unseen, missing)
     if own_offset is None and offset is None and fit.encoding is not None and fit.encoding.has_offset:
         raise InputError("The formula has an offset. Pass a table that holds its columns, or offset=.")
     X = X if isinstance(X, Blocks) else two_dimensional(X)
@@ -62,7 +62,7 @@ def linear_predictor(fit: Fit, X: Any, offset: Any, unseen: Any, missing: Any) -
     return eta
 
 
-def _encoded(fit: Fit, X: Any, unseen: Any, missing: Any) -> tuple[Any, Floats | None, Mask | None]:
+def encoded_rows(fit: Fit, X: Any, unseen: Any, missing: Any) -> tuple[Any, Floats | None, Mask | None]:
     if isinstance(X, list | Blocks) or is_sparse(X) or on_gpu(X):
         return X, None, None
     from ogive.tables.columns import Table, is_table

@@ -1,0 +1,252 @@
+"""A fit together with its rows, from which tests and intervals are made."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.design.rows import Rows, class_probabilities
+from ogive.errors import InputError
+from ogive.inference.likelihood import Likelihood, likelihood_of
+from ogive.inference.optimum import Optimum
+from ogive.inference.origin import Columns, Origin
+from ogive.inference.sandwich import COVARIANCES, cluster_root, robust_root
+from ogive.inference.wald import critical_value, p_values, row_norms, wald_columns
+from ogive.inference.weighting import Weighting
+from ogive.kernels.threads import computing
+from ogive.model.job import Job
+from ogive.model.options import require_choice
+from ogive.model.printed import Printed
+from ogive.model.result import Fit
+
+if TYPE_CHECKING:
+    from ogive.report.summary import Summary
+
+INTERCEPT = "(Intercept)"
+
+
+@dataclass(frozen=True)
+class InSample:
+    """The rows fitted. `outcomes` holds each class's share of a row, and `weights` includes the trials.
+
+    `outcomes` and `probabilities` are (n, K), in the order of `fit.classes`.
+    """
+
+    outcomes: Floats
+    weights: Floats
+    probabilities: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Analysis(Printed):
+    """What `logit` and `analyze` return. It refers to the training rows; `fit` is the model without them.
+
+    Methods that take `cov` and `cluster` use the model's covariance, or one of "HC0" to "HC3". `cluster`, a
+    column's name or values, gives R's `vcovCL`, to which cov="HC1" adds the factor (n - 1) / (n - k). With
+    sampling weights, "model" means "HC0". Tables are data frames of the data's kind, or Polars for arrays.
+    """
+
+    fit: Fit
+    _job: Job
+    _coef: Floats
+    _loss: float
+    _optimum: Optimum | None
+    _weighting: Weighting
+    _origin: Origin
+    _offset_columns: tuple[str, ...]
+
+    @property
+    def formula(self) -> str | None:
+        return None if self.fit.encoding is None else self.fit.encoding.formula
+
+    @property
+    def weight_kind(self) -> str | None:
+        return self._weighting.kind
+
+    @property
+    def has_errors(self) -> bool:
+        """Whether there are standard errors, p-values and intervals: not with a penalty or bounds."""
+        return self._optimum is not None
+
+    @property
+    def dropped_rows(self) -> int:
+        """How many rows were left out for a missing value. `fit.dropped` counts them by column."""
+        return self._origin.passed - self._origin.fitted
+
+    @cached_property
+    def _likelihood(self) -> Likelihood:
+        with computing():
+            return likelihood_of(self._job, self._weighting, self._coef, self._loss)
+
+    @property
+    def observations(self) -> float:
+        """n: the rows of positive weight, or the total of frequency weights."""
+        return self._likelihood.observations
+
+    @property
+    def rank(self) -> int | None:
+        """The number of coefficients estimated. It is None with a penalty or bounds, as is `df_residual`."""
+        return None if self._optimum is None else self._optimum.rank
+
+    @property
+    def df_residual(self) -> float | None:
+        return None if self.rank is None else self.observations * self._coef.shape[1] - self.rank
+
+    @property
+    def df_null(self) -> float:
+        return (self.observations - self.fit.settings.fit_intercept) * (len(self.fit.classes) - 1)
+
+    @property
+    def deviance(self) -> float:
+        return self._likelihood.deviance(self._loss)
+
+    @property
+    def null_deviance(self) -> float:
+        """The deviance with only the offset, and the intercept if the model has one."""
+        return self._likelihood.deviance(self._likelihood.null_loss)
+
+    @property
+    def log_likelihood(self) -> float:
+        """R's `logLik`, which includes the binomial coefficients of counts, and never a penalty."""
+        return self._likelihood.log_likelihood
+
+    @property
+    def aic(self) -> float:
+        """NaN with a penalty, bounds or sampling weights, as is `bic`."""
+        return self._criterion(2.0)
+
+    @property
+    def bic(self) -> float:
+        """As in R, n counts the rows of weight zero too, unless the weights are frequencies."""
+        return self._criterion(math.log(self.observations if self.weight_kind else self.fit.rows))
+
+    def _criterion(self, price: float) -> float:
+        if self.rank is None or self.weight_kind == "sampling":
+            return math.nan
+        return price * self.rank - 2 * self.log_likelihood
+
+    @property
+    def pseudo_r2(self) -> float:
+        """McFadden's. Like the other two, it is the same for counts as for their 0/1 rows."""
+        return 1 - self._loss / self._likelihood.null_loss
+
+    @property
+    def cox_snell_r2(self) -> float:
+        return -math.expm1(2 * (self._loss - self._likelihood.null_loss))
+
+    @property
+    def nagelkerke_r2(self) -> float:
+        return self.cox_snell_r2 / -math.expm1(-2 * self._likelihood.null_loss)
+
+    def table(self, cov: str = "model", cluster: Any = None, ci: str = "wald", level: float = 0.95) -> Any:
+        """One row for each coefficient, in R's order, and for a multinomial model each `class` in turn.
+
+        The columns are term, estimate, std_error, statistic, p_value, conf_low, conf_high, odds_ratio,
+        odds_ratio_low, odds_ratio_high and aliased. An aliased row is NaN. A penalised fit has only term,
+        estimate, odds_ratio and aliased.
+
+        ci="profile" gives exact profile-likelihood limits. Under Firth's correction it also makes the tests
+        penalised likelihood-ratio tests, as logistf does; `statistic` is then their signed root.
+        """
+        return self._origin.frame(self.columns(cov, cluster, ci, level))
+
+    def columns(
+        self, cov: str = "model", cluster: Any = None, ci: str = "wald", level: float = 0.95
+    ) -> Columns:
+        """`table` as a dictionary of NumPy arrays."""
+        require_choice("cov", cov, COVARIANCES)
+        require_choice("ci", ci, ("wald", "profile"))
+        fit, reach, outputs = self.fit, critical_value(level), self._coef.shape[1]
+        names, places = np.array([INTERCEPT, *fit.names]), self._places
+        aliased = np.append(False, np.isin(names[1:], fit.aliased))[places // outputs]
+        stacked = np.column_stack((np.atleast_1d(fit.intercept), np.atleast_2d(fit.coef)))[-outputs:]
+        numbers = {"estimate": np.where(aliased, np.nan, stacked.T.ravel()[places])}
+        with computing():
+            if self.has_errors or cov != "model" or cluster is not None or ci != "wald":
+                numbers = self._tests(numbers["estimate"], cov, cluster, ci, reach)
+            ends = {"estimate": "odds_ratio", "conf_low": "odds_ratio_low", "conf_high": "odds_ratio_high"}
+            numbers |= {ratio: np.exp(numbers[name]) for name, ratio in ends.items() if name in numbers}
+        classes = {} if fit.kind == "binary" else {"class": fit.classes[-outputs:][places % outputs]}
+        return {**classes, "term": names[places // outputs], **numbers, "aliased": aliased}
+
+    @property
+    def _places(self) -> Any:
+        """Where the rows of the table lie among the flattened coefficients."""
+        first = 0 if self.fit.settings.fit_intercept else 1
+        return np.arange(self._coef.size).reshape(self._coef.shape)[first:].T.ravel()
+
+    def _tests(self, estimate: Floats, cov: str, cluster: Any, ci: str, reach: float) -> Columns:
+        optimum, places = self._exact("Standard errors and intervals"), self._places
+        if ci == "profile" and (cov != "model" or cluster is not None):
+            raise InputError(
+                "Profile intervals rest on the model's likelihood. With cov or cluster, use ci='wald'."
+            )
+        error = row_norms(optimum.raw(self._root(cov, cluster)))[places]
+        error[~np.isin(places, optimum.information.free)] = np.nan
+        columns = wald_columns(estimate, error, reach)
+        if ci == "profile":
+            from ogive.inference.profile import profile_limits, signed_roots
+
+            self._require_likelihood("Profile intervals")
+            columns["conf_low"], columns["conf_high"] = profile_limits(optimum, reach)[:, places]
+            if self.fit.settings.firth:
+                columns["statistic"] = signed_roots(optimum)[places]
+                columns["p_value"] = p_values(columns["statistic"])
+        return columns
+
+    def covariance(self, cov: str = "model", cluster: Any = None) -> Floats:
+        """The covariance of the estimates, in the order of `table`. It is NaN where they are aliased."""
+        optimum = self._exact("Covariances")
+        with computing():
+            root = optimum.raw(self._root(cov, cluster))[self._places]
+        root[~np.isin(self._places, optimum.information.free)] = np.nan
+        matrix: Floats = root @ root.T
+        return matrix
+
+    def in_sample(self) -> InSample:
+        with computing():
+            rows = self._rows()
+            host, y = rows.matrix.to_host, rows.response.y
+            outcomes = np.column_stack((1 - host(y), host(y))) if rows.binary else host(y).astype(np.float64)
+            fitted = host(class_probabilities(rows.predictor(self._coef), rows.xp))
+            return InSample(outcomes, host(self._weighting.totals(rows)).copy(), fitted)
+
+    def summary(self) -> Summary:
+        from ogive.report.analysis import summarise_analysis
+
+        return summarise_analysis(self)
+
+    def _rows(self) -> Rows:
+        return self._job.rows().centred(self._job.unit.design.centre)
+
+    def _exact(self, what: str) -> Optimum:
+        if self._optimum is None:
+            raise InputError(
+                f"{what} are not offered for a fit with a penalty or bounds, since its estimates are biased "
+                "and the usual formulas do not hold. Fit without them, or for separation use firth=True."
+            )
+        return self._optimum
+
+    def _require_likelihood(self, what: str) -> None:
+        if self.weight_kind == "sampling":
+            raise InputError(
+                f"{what} do not hold under sampling weights. Use the Wald tests and intervals of table()."
+            )
+
+    def _root(self, cov: str, cluster: Any) -> Floats:
+        """The root of the covariance asked for, in the form of `Optimum.root`."""
+        require_choice("cov", cov, COVARIANCES)
+        optimum = self._exact("Standard errors")
+        if cluster is not None:
+            if cov in ("HC2", "HC3"):
+                raise InputError(f"cluster goes with cov='HC0' or 'HC1', not {cov!r}.")
+            rows, codes = self._rows(), self._origin.column(cluster, "cluster").coded()[0]
+            return cluster_root(optimum, self._weighting, cov, rows, codes)
+        if cov == "model" and self.weight_kind != "sampling":
+            return optimum.root
+        return robust_root(optimum, self._weighting, cov)

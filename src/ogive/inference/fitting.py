@@ -1,0 +1,173 @@
+"""`logit` and `analyze`."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.errors import InputError
+from ogive.inference.analysis import Analysis
+from ogive.inference.optimum import centred_coef, refine
+from ogive.inference.origin import Origin
+from ogive.inference.weighting import WEIGHT_KINDS, Weighting
+from ogive.model.fitting import check_lam
+from ogive.model.job import Job, open_job
+from ogive.model.options import Options, require_choice, require_number
+from ogive.model.part import is_model_matrix, is_table
+
+
+class _Identified(Options):
+    """Without a penalty, coefficients are unique only against a reference class."""
+
+    default_multinomial = "reference"
+
+
+def logit(
+    formula: str,
+    table: Any,
+    *,
+    weights: Any = None,
+    weight_kind: str | None = None,
+    trials: Any = None,
+    offset: Any = None,
+    firth: bool = False,
+    levels: Any = None,
+    missing: str = "drop",
+    lam: float = 0.0,
+    **options: Any,
+) -> Analysis:
+    """Fit one of R's formulas to a table, for odds ratios, tests and intervals.
+
+    Args:
+        formula: Such as "low ~ age + race". A response with over two classes gives a multinomial model.
+        table: A pandas, Polars or Arrow table, or a dictionary of columns.
+        weights, trials, offset: A column's name, or its values. A multinomial offset has one for each class.
+        weight_kind: None treats weights as R's `glm` does. With "frequency" they count repeated rows, and
+            with "sampling" standard errors are robust.
+        firth: Firth's correction, which gives finite estimates under separation.
+        levels: A mapping from a column to its levels. The first is the reference.
+        missing: "drop" leaves out incomplete rows, which the result counts. "raise" refuses them.
+        lam: A penalty. Every level then has a coefficient, and there are no p-values or intervals.
+        options: Any other option of `ogive.fit`, such as `event`.
+
+    >>> data = {"ill": [0, 0, 0, 1, 0, 1, 1, 1], "smokes": ["no"] * 4 + ["yes"] * 4}
+    >>> logit("ill ~ smokes", data).columns()["odds_ratio"].round(3)
+    array([0.333, 9.   ])
+    """
+    from ogive.tables.matrix import model_matrix
+
+    require_number("lam", lam)
+    if not options.get("fit_intercept", True):
+        raise InputError("To fit without an intercept, write the formula as 'y ~ 0 + ...'.")
+    table, per_row = _snapshot(table), {"weights": weights, "trials": trials, "offset": offset}
+    named = {role: names for role, given in per_row.items() if (names := _column_names(given))}
+    by_column = isinstance(levels, Mapping)
+    matrix = model_matrix(
+        formula,
+        table,
+        levels=levels if by_column else None,
+        missing=missing,  # type: ignore[arg-type]
+        drop_reference=not lam,
+        also=[name for names in named.values() for name in names],
+    )
+    if matrix.y is None:
+        raise InputError(f"The formula {formula!r} has no response. Write it as 'y ~ ...'.")
+    passed = _count_rows(table)
+    for role, given in per_row.items():
+        if role in named:
+            per_row[role] = np.column_stack([matrix.extra[name] for name in named[role]])
+        elif hasattr(given, "__len__") and len(given) != passed:
+            raise InputError(f"The table has {passed:,} rows, but {role} has {len(given):,}.")
+    keywords = {**options, **per_row, "firth": firth, "levels": None if by_column else levels}
+    return _analysis(matrix, None, lam, weight_kind, keywords, table, tuple(named.get("offset", ())))
+
+
+def analyze(
+    X: Any, y: Any = None, *, weight_kind: str | None = None, lam: float = 0.0, **options: Any
+) -> Analysis:
+    """`logit` for whatever `ogive.fit` takes, with the same options. Missing values raise unless dropped.
+
+    X is not copied, so leave it unchanged for as long as the result is in use.
+
+    >>> analyze([[0.0], [1.0], [2.0], [3.0]], [0, 1, 0, 1]).columns()["std_error"].round(3)
+    array([1.98 , 1.085])
+    """
+    require_number("lam", lam)
+    table = _snapshot(X) if is_table(X) else None
+    return _analysis(X if table is None else table, y, lam, weight_kind, options, table, ())
+
+
+def _analysis(
+    X: Any,
+    y: Any,
+    lam: float,
+    weight_kind: str | None,
+    keywords: Mapping[str, Any],
+    table: Any,
+    offset_columns: tuple[str, ...],
+) -> Analysis:
+    options = (Options if lam else _Identified).from_keywords(keywords)
+    _check(options, lam, weight_kind)
+    with open_job(X, y, options, penalised=lam > 0) as job:
+        origin = Origin(table, _rows_passed(X, y, table, job), job.data.kept)
+        weighting = Weighting(weight_kind, job.data.weighted, _trials(X, job, origin))
+        estimate, optimum = job.solve(float(lam)), None
+        if not (lam or estimate.settings.bounded):
+            estimate, optimum = refine(job, estimate)
+        coef = centred_coef(job, estimate) if optimum is None else optimum.point.coef
+        return Analysis(estimate.fit(), job, coef, estimate.loss, optimum, weighting, origin, offset_columns)
+
+
+def _check(options: Options, lam: float, weight_kind: str | None) -> None:
+    check_lam(lam, options)
+    require_choice("weight_kind", weight_kind, WEIGHT_KINDS)
+    if weight_kind is not None and options.weights is None:
+        raise InputError(f"weight_kind={weight_kind!r} describes the weights, but none were given.")
+    if weight_kind == "sampling" and options.firth:
+        raise InputError(
+            "firth=True cannot be combined with sampling weights: the correction depends on their scale."
+        )
+    if options.method != "auto":
+        raise InputError(f"method={options.method!r} is an option of ogive.fit only.")
+    if options.multinomial == "symmetric" and not lam:
+        raise InputError("Symmetric coefficients have no standard errors. Leave multinomial out.")
+
+
+def _snapshot(table: Any) -> Any:
+    """A shallow copy, so that sorting or editing the user's data frame later changes no result."""
+    return table.collect() if type(table).__name__ == "LazyFrame" else copy.copy(table)
+
+
+def _column_names(given: Any) -> list[str]:
+    names = list(given) if isinstance(given, list | tuple) else [given]
+    return names if all(isinstance(name, str) for name in names) else []
+
+
+def _count_rows(table: Any) -> int:
+    from ogive.tables.columns import Table
+
+    return Table(table).n_rows
+
+
+def _rows_passed(X: Any, y: Any, table: Any, job: Job) -> int:
+    kept = job.data.kept
+    if kept is None:
+        return job.data.design.n_rows
+    if table is not None:
+        return _count_rows(table)
+    # A model matrix does not know how many rows were dropped after its last.
+    return int(kept[-1]) + 1 if is_model_matrix(X) else len(y)
+
+
+def _trials(X: Any, job: Job, origin: Origin) -> Floats | None:
+    """The trials of the rows fitted, if there are weights to tell them from."""
+    trials = X.trials if is_model_matrix(X) and X.trials is not None else job.options.trials
+    if trials is None or not job.data.weighted:
+        return None
+    values = np.asarray(trials, np.float64).ravel()
+    count = job.rows().n_rows
+    return np.broadcast_to(values, count) if len(values) in (1, count) else values[origin.kept]

@@ -1,0 +1,110 @@
+"""The deviance, the log-likelihood and the statistics made from them, by R's conventions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ogive.arrays import Floats, Indices
+from ogive.design.rows import Rows
+from ogive.errors import ConvergenceError
+from ogive.inference.weighting import Weighting
+from ogive.model.job import Job
+from ogive.solve.problem import Problem
+from ogive.solve.records import Limits, Solution, with_intercept
+from ogive.solve.solver import solve
+
+# A difference of deviances needs absolute accuracy, so on many rows the usual tolerance is too loose.
+_TIGHT = Limits(tol=1e-12)
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The losses are per unit of weight. `saturated` is the least loss that any model could have."""
+
+    total_weight: float
+    observations: float
+    loss: float
+    null_loss: float
+    saturated: float
+    log_likelihood: float
+
+    def deviance(self, loss: float) -> float:
+        return max(2 * self.total_weight * (loss - self.saturated), 0.0)
+
+
+def likelihood_of(job: Job, weighting: Weighting, coef: Floats, loss: float) -> Likelihood:
+    design, total = job.unit.design, job.data.total_weight
+
+    def summed(task: Callable[[Rows], float]) -> float:
+        return math.fsum(design.gather(task))
+
+    return Likelihood(
+        total_weight=total,
+        observations=summed(weighting.observations),
+        loss=loss,
+        null_loss=_null_loss(job),
+        saturated=summed(_entropy),
+        log_likelihood=summed(partial(_binomial_excess, weighting=weighting, coef=coef)) - total * loss,
+    )
+
+
+def solve_tightly(problem: Problem, start: Floats | None = None) -> Solution:
+    """The optimum of a submodel, as closely as rounding allows. It is finite, since the full model's is."""
+    solution = solve(problem, _TIGHT, start)
+    gap = solution.certificate.gap
+    if gap is None or gap > Limits().tol:
+        raise ConvergenceError(
+            f"A submodel did not converge: {solution.trouble or 'it is all but separated'}."
+        )
+    return solution
+
+
+def on_columns(problem: Problem, columns: Indices) -> Problem:
+    return Problem(problem.design.select(columns), problem.penalty.select(with_intercept(columns)))
+
+
+def _null_loss(job: Job) -> float:
+    """The null model keeps the offset, and has an intercept only if the model has."""
+    classes = job.data.design.classes
+    if classes.mean_offset is None:
+        entropy = -float(classes.shares @ np.log(classes.shares))
+        return entropy if job.terms.fit_intercept else math.log(len(classes.shares))
+    null = on_columns(job.unit.scaled(0.0), np.empty(0, np.intp))
+    return solve_tightly(null).loss if job.terms.fit_intercept else null.at(null.null_coef()).loss
+
+
+def _entropy(rows: Rows) -> float:
+    if rows.response.weights is None:  # shares come only with weights or trials
+        return 0.0
+    y, xp = rows.response.y, rows.xp
+    shares = xp.stack((1 - y, y), axis=1) if rows.binary else y
+    return -float(rows.weights @ (shares * xp.log(xp.where(shares > 0, shares, 1.0))).sum(axis=1))
+
+
+def _binomial_excess(rows: Rows, weighting: Weighting, coef: Floats) -> float:
+    """What a binomial log-likelihood adds to minus the summed loss.
+
+    That is the log binomial coefficients, and the effect of R's rounding of weights and counts.
+    """
+    single_trials = weighting.kind is not None and weighting.trials is None
+    if not rows.binary or rows.response.weights is None or single_trials:
+        return 0.0
+    y, totals, size = map(
+        rows.matrix.to_host, (rows.response.y, weighting.totals(rows), weighting.trials_of(rows))
+    )
+    if weighting.kind is None and not (size > 1).any():
+        size = totals
+    repeats = np.divide(totals, size, out=np.zeros(len(size)), where=size > 0)
+    whole, successes, excess = np.round(size), np.round(size * y), np.zeros(len(y))
+    if ((successes > 0) & (successes < whole)).any():
+        from scipy.special import gammaln
+
+        excess += gammaln(whole + 1) - gammaln(successes + 1) - gammaln(whole - successes + 1)
+    eta = rows.matrix.to_host(rows.predictor(coef))[:, 1]
+    excess += (successes - size * y) * eta - (whole - size) * np.logaddexp(0.0, eta)
+    return float(repeats @ excess)

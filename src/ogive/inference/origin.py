@@ -1,0 +1,63 @@
+"""The user's table: columns on the rows that were fitted, and results in a data frame of the same kind."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from ogive.arrays import Array, Indices
+from ogive.errors import InputError
+
+if TYPE_CHECKING:
+    from ogive.tables.columns import Column
+
+Columns: TypeAlias = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """`table` is None if the data were arrays. Of the rows `passed`, those at `kept` were fitted, or all."""
+
+    table: Any
+    passed: int
+    kept: Indices | None
+
+    @property
+    def fitted(self) -> int:
+        return self.passed if self.kept is None else len(self.kept)
+
+    def column(self, given: Any, role: str) -> Column:
+        """A column by name, or given whole, with an entry for each row passed or for each row fitted."""
+        from ogive.tables.columns import Table
+
+        if isinstance(given, str) and self.table is None:
+            raise InputError(
+                f"{role}={given!r} names a column, but the data were not a table. Pass its values."
+            )
+        column = Table(self.table)[given] if isinstance(given, str) else Table({role: given})[role]
+        count = len(column.values)
+        if count not in (self.passed, self.fitted):
+            raise InputError(f"The data have {self.passed:,} rows, but {role} has {count:,}.")
+        rows = None if count == self.fitted else self.kept
+        if column.missing is not None:
+            lost = np.count_nonzero(column.missing if rows is None else column.missing[rows])
+            if lost:
+                raise InputError(
+                    f"{role} is missing in {lost:,} of the rows fitted. Fill it in, or fit without them."
+                )
+        return column if rows is None else column.take(rows)
+
+    def frame(self, columns: Columns, like: Any = None) -> Any:
+        """A pandas or Arrow table if `like`, or else the data, is one, and otherwise a Polars one."""
+        model = self.table if like is None else like
+        libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+        if "pandas" in libraries:
+            return sys.modules["pandas"].DataFrame(columns)
+        if "pyarrow" in libraries:
+            return sys.modules["pyarrow"].table(columns)
+        import polars as pl
+
+        return pl.DataFrame(columns)

@@ -1,0 +1,41 @@
+"""What the weights of the rows mean."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ogive.arrays import Array, Floats
+from ogive.design.rows import Rows
+
+WEIGHT_KINDS = (None, "frequency", "sampling")
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """A design holds each row's weight times its trials. This tells them apart again.
+
+    `trials` is kept only where weights were `given` as well, and the rows are then all in one part.
+    """
+
+    kind: str | None
+    given: bool
+    trials: Floats | None = None
+
+    def totals(self, rows: Rows) -> Array:
+        weights = rows.response.weights
+        return rows.xp.ones(rows.n_rows) if weights is None else weights
+
+    def trials_of(self, rows: Rows) -> Array:
+        if not self.given:
+            return self.totals(rows)
+        trials: Array = rows.xp.ones(rows.n_rows) if self.trials is None else rows.xp.asarray(self.trials)
+        return trials
+
+    def copies(self, rows: Rows) -> Array:
+        """How many observations each row stands for: its frequency, or else 1, or 0 if it has no weight."""
+        totals = self.totals(rows)
+        copies: Array = totals / self.trials_of(rows) if self.kind == "frequency" else 1.0
+        return rows.xp.where(totals > 0, copies, 0.0)  # type: ignore[no-any-return]
+
+    def observations(self, rows: Rows) -> float:
+        return rows.n_rows if rows.response.weights is None else float(self.copies(rows).sum())
