@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from ogive.arrays import Floats
 from ogive.errors import InputError
@@ -58,8 +58,8 @@ def plain_log_ticks(axis: Axis) -> None:
     low, high = sorted(axis.get_view_interval())
     if low > 0:
         decades = np.log10(high) - np.log10(low)
-        steps = (1.0,) if decades > 2.7 else (1.0, 2.0, 5.0) if decades > 0.9 else tuple(range(1, 10))
-        axis.set_major_locator(LogLocator(subs=steps, numticks=9))
+        steps = (1,) if decades > 2.7 else (1, 2, 5) if decades > 1.3 else (1, 1.5, 2, 3, 5, 7)
+        axis.set_major_locator(LogLocator(subs=steps, numticks=9) if decades > 0.5 else MaxNLocator(5))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_locator(NullLocator())
 

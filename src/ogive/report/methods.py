@@ -29,7 +29,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def describe_model(fit: Fit, strength: str | None = None) -> list[str]:
+def describe_model(fit: Fit, strength: str | None = None, dropped_rows: int = 0) -> list[str]:
     """The outcome, the rows and the estimator. `strength` words the lambdas of a path."""
     settings, response = fit.settings, fit.encoding and fit.encoding.response
     outcome = f"the probability of outcome {listing(fit.classes[1:])} (against {listing(fit.classes[:1])})"
@@ -41,12 +41,13 @@ def describe_model(fit: Fit, strength: str | None = None) -> list[str]:
         *["bounds on the coefficients"] * settings.bounded,
         *["the first class as the reference"] * (fit.kind == "reference"),
     ]
+    lost = f"{dropped_rows:,}" if dropped_rows else "those"
     sentences = [
         f"We modelled {outcome}{f' in {response}' if response else ''} by {FAMILIES[fit.kind]} on "
         f"{counted(len(fit.names), 'column')}{', with ' * bool(extras)}{' and '.join(extras)}.",
         f"The data were {counted(fit.rows, 'weighted row' if settings.weighted else 'row')}"
         + (
-            f", after leaving out those that missed a value in {listing(fit.dropped)}."
+            f", after leaving out {lost} that missed a value in {listing(fit.dropped)}."
             if fit.dropped
             else "."
         ),

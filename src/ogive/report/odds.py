@@ -152,7 +152,7 @@ def plot_forest(effects: Effects, ax: Axes | None = None) -> Axes:
 def _draw_intervals(ax: Axes, values: Floats) -> None:
     """`values` has three rows of log odds ratios: the estimates, their lower ends and their upper ends."""
     seen = np.clip(np.append(values[np.isfinite(values)], 0.0), -_WIDEST, _WIDEST)
-    margin = max(0.06 * np.ptp(seen), 0.01)
+    margin = max(0.06 * np.ptp(seen), 1e-4)
     left, right, rows = seen.min() - margin, seen.max() + margin, np.arange(values.shape[1])
     centre, low, high = np.exp(np.clip(values, left, right))
     inside = (values[0] > left) & (values[0] < right)

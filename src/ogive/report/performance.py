@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ogive.errors import InputError, listing
+from ogive.kernels.threads import computing, spread
 from ogive.model.data import is_model_matrix, read_part
 from ogive.model.options import Options
 from ogive.model.scores import Outcomes
@@ -45,10 +46,12 @@ def measure(fit: Fit, truth: Outcomes, probabilities: Floats) -> list[Performanc
     if np.count_nonzero(shares) < 2:
         return []
     commonest = np.sort(np.argsort(-shares, kind="stable")[: min(MOST_CLASSES, np.count_nonzero(shares))])
-    return [
-        _against_rest(str(fit.classes[k]), probabilities[:, k], truth.y[:, k], truth.weights)
-        for k in ([1] if fit.kind == "binary" else commonest)
-    ]
+
+    def of_class(k: int) -> Performance:
+        return _against_rest(str(fit.classes[k]), probabilities[:, k], truth.y[:, k], truth.weights)
+
+    with computing():
+        return spread(of_class, [1] if fit.kind == "binary" else commonest.tolist())
 
 
 def _against_rest(label: str, p: Floats, y: Floats, weights: Floats) -> Performance:

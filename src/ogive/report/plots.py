@@ -110,7 +110,7 @@ def _lambda_axis(ax: Axes, lams: Floats, nonzero: Any, marks: Mapping[str, float
     for (name, lam), dashes in zip(marks.items(), cycle(("--", ":"))):
         ax.axvline(lam, color=ax.xaxis.label.get_color(), lw=0.9, ls=dashes, label=f"{name} = {lam:.3g}")
     if marks:
-        below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4.2}
+        below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 4.2}
         ax.legend(ncols=3, frameon=False, fontsize=LABEL_POINTS, **below)
 
 
