@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,8 @@ from ogive.model.printed import Printed
 from ogive.model.result import Fit
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from ogive.report.summary import Summary
 
 INTERCEPT = "(Intercept)"
@@ -215,6 +218,34 @@ class Analysis(Printed):
             outcomes = np.column_stack((1 - host(y), host(y))) if rows.binary else host(y).astype(np.float64)
             fitted = host(class_probabilities(rows.predictor(self._coef), rows.xp))
             return InSample(outcomes, host(self._weighting.totals(rows)).copy(), fitted)
+
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        cov: str = "model",
+        cluster: Any = None,
+        ci: str = "wald",
+        level: float = 0.95,
+    ) -> Axes:
+        """Draw a forest plot of the odds ratios. The options are those of `table`."""
+        from ogive.report.analysis_report import Errors, plot_analysis
+
+        return plot_analysis(self, ax, Errors(cov, cluster, ci, level))
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        cov: str = "model",
+        cluster: Any = None,
+        ci: str = "wald",
+        level: float = 0.95,
+    ) -> None:
+        """Write one self-contained HTML page about the analysis. The options are those of `table`."""
+        from ogive.report.analysis_report import Errors, report_analysis
+
+        report_analysis(self, path, Errors(cov, cluster, ci, level))
 
     def summary(self) -> Summary:
         from ogive.report.analysis import summarise_analysis
