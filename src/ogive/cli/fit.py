@@ -1,0 +1,162 @@
+"""`ogive fit`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import ogive
+from ogive.cli import results
+from ogive.cli.failures import UsageError, flag, located, reworded
+from ogive.cli.output import check_outputs, show, show_json, tell
+from ogive.cli.results import Result
+from ogive.cli.sources import is_streamed, read_options
+from ogive.cli.training import Training, read_training
+from ogive.errors import InputError, suggestion
+from ogive.model.options import Options
+from ogive.tables.files.names import fold
+
+_BY_COLUMN = {"penalty_factor": 1.0, "l2_factor": 1.0, "lower": float("-inf"), "upper": float("inf")}
+_PENALTY = ("l1_ratio", "standardize", "grouped", "intercept_penalty", "penalty_factor", "l2_factor")
+_SCALARS = ("standardize", "grouped", "intercept_penalty", "fit_intercept", "multinomial", "firth")
+_SOLVER = ("tol", "max_iter", "method", "learning_rate", "device")
+_GRID = ("lams", "n_lams", "lam_min_ratio")
+_VALIDATION = ("folds", "groups", "score", "select", "seed")
+_TABLE = ("cov", "ci", "level")
+_INFERENCE = (*_TABLE, "cluster", "weight_kind", "lr_tests", "marginal_effects")
+_PER_ROW = ("weights", "trials", "offset", "event")
+
+
+def run(args: Namespace) -> None:
+    if args.folds is not None and args.folds.isdecimal():
+        args.folds = int(args.folds[:18])
+    _check_usage(args)
+    check_outputs({"--save": args.save, "--report": args.report}, [args.data, args.start])
+    whole = args.stream is None and any(_in_memory(args))
+    training = read_training(args, streamed=not whole and is_streamed(args, read_options(args)))
+    with located(training.place):
+        result = _fitted(args, training)
+    if args.save:
+        sparse = training.source.sparse
+        replace(result.fit, first_index=None if sparse is None else int(not sparse.zero_based)).save(
+            args.save
+        )
+    if args.report:
+        result.report(args.report)
+    for name in filter(None, (args.save, args.report)):
+        tell("note", f"Wrote {name}.")
+    if args.json:
+        show_json(results.document(training, result))
+    else:
+        show([results.describe_input(training, result.fit), *result.summaries()])
+
+
+def _given(args: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(args, name)) is not None}
+
+
+def _is_penalised(args: Namespace) -> bool:
+    return bool(args.lam or args.cv or args.path)
+
+
+def _has_inference(args: Namespace) -> bool:
+    """Standard errors hold at the plain or Firth optimum, with a reference class."""
+    plain = args.method in (None, "auto") and args.multinomial != "symmetric"
+    return plain and not (_is_penalised(args) or args.lower or args.upper)
+
+
+def _in_memory(args: Namespace) -> list[str]:
+    """The options given that need every row at hand."""
+    needs = {
+        **_given(args, ("cv", "cluster", "marginal_effects")),
+        "device": args.device not in (None, "cpu"),
+        "offset": len(args.offset) > 1,
+    }
+    return [option for option, needed in needs.items() if needed]
+
+
+def _check_usage(args: Namespace) -> None:
+    """An option that would have no effect is a mistake, and is better heard of before the file is read."""
+    plain = "needs a fit without a penalty, bounds, gradient descent or symmetric classes"
+    rules = [
+        (
+            ("lam", "path", "firth", "method") if args.cv else (),
+            "does not go with --cv, which chooses the penalty",
+        ),
+        (
+            ("lam", "save", "firth", "method") if args.path else (),
+            "does not go with --path, which fits many models",
+        ),
+        (("firth",) if args.lam else (), "does not go with --lam"),
+        (() if args.cv else _VALIDATION, "needs --cv"),
+        (() if args.cv or args.path else _GRID, "needs --cv or --path"),
+        (() if _is_penalised(args) or args.lam == 0 else _PENALTY, "needs a penalty: give --lam or --cv"),
+        (() if _has_inference(args) else _INFERENCE, plain),
+        (() if args.weights else ("weight_kind",), "needs --weights"),
+        (
+            _in_memory(args) if args.stream else (),
+            "needs every row in memory, so it does not go with --stream",
+        ),
+        (("folds",) if args.folds in (0, 1) else (), "must be 2 or more"),
+        (
+            ("l1_ratio",) if not args.cv and len(args.l1_ratio or ()) > 1 else (),
+            "takes a list only with --cv",
+        ),
+    ]
+    for options, fault in rules:
+        for option in _given(args, options):
+            raise UsageError(f"{flag(option)} {fault}.")
+    try:
+        Options(**_given(args, (*_SCALARS, *_SOLVER)), lower=args.lower, upper=args.upper)
+    except InputError as error:
+        raise UsageError(reworded(str(error), vars(args))) from None
+
+
+def _fitted(args: Namespace, training: Training) -> Result:
+    if _is_penalised(args) and training.y is None:
+        training = replace(training, X=training.X.with_all_levels())
+    X, y, options = training.X, training.y, _options(args, training)
+    if _has_inference(args):
+        options = {name: value for name, value in options.items() if name not in (*_PENALTY, "method")}
+        analysis = ogive.analyze(X, y, **options, **_given(args, ["weight_kind"]))
+        table = {**_given(args, _TABLE), **training.keywords("cluster")}
+        return results.Analysed(
+            analysis, table, args.cluster, bool(args.lr_tests), bool(args.marginal_effects)
+        )
+    if args.cv:
+        options |= _given(args, (*_GRID, "folds", "score", "seed")) | training.keywords("folds", "groups")
+        return results.Validated(ogive.cross_validate(X, y, **options), args.select == "1se", training)
+    if args.path:
+        return results.Followed(ogive.path(X, y, **options, **_given(args, _GRID)))
+    return results.Fitted(ogive.fit(X, y, lam=args.lam or 0.0, **options), training)
+
+
+def _options(args: Namespace, training: Training) -> dict[str, Any]:
+    options = _given(args, (*_SCALARS, *_SOLVER)) | training.keywords(*_PER_ROW)
+    if args.l1_ratio:
+        options["l1_ratio"] = args.l1_ratio if len(args.l1_ratio) > 1 else args.l1_ratio[0]
+    for option, entries in _given(args, _BY_COLUMN).items():
+        options[option] = _by_column(option, entries, training)
+    if args.start:
+        from ogive.cli.coefficients import read_given
+
+        options["start"] = read_given(args.start, training).on(training.names)
+    return options
+
+
+def _by_column(option: str, entries: list[dict[str | None, float]], training: Training) -> list[float]:
+    """A value for each column: that of its own name or its term's, or else the one given for all."""
+    given = {name: value for entry in entries for name, value in entry.items()}
+    values = [given.pop(None, _BY_COLUMN[option])] * len(training.names)
+    places = {name: range(place, place + 1) for place, name in enumerate(training.names)}
+    if training.y is None:
+        places |= {term.label: term.columns for term in training.X.encoding.terms}
+    for name, value in given.items():
+        matches = [name] if name in places else [each for each in places if fold(each) == fold(str(name))]
+        if len(matches) != 1:
+            raise InputError(f"{flag(option)} names {name!r}, which is not a term.{suggestion(name, places)}")
+        for place in places[matches[0]]:
+            values[place] = value
+    return values

@@ -1,0 +1,124 @@
+"""`ogive predict`."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ogive.cli.failures import UsageError, located
+from ogive.cli.models import load_model
+from ogive.cli.output import check_outputs, tell
+from ogive.cli.scores import output_format, write_scores
+from ogive.cli.sources import is_streamed, read_options
+from ogive.errors import InputError, listing
+from ogive.model.prediction import probabilities
+from ogive.model.result import Fit
+from ogive.progress import progress
+from ogive.tables.columns import as_level, level_text
+from ogive.tables.files import ReadOptions, Source, read_table, scan_table
+
+
+def run(args: Namespace) -> None:
+    output = None if args.output == "-" else args.output
+    check_outputs({"--output": output}, [args.model, args.data])
+    kind, fit = output_format(output, args.json), load_model(args.model)
+    scorer = _Scorer(fit, args)
+    sources = _sources(args, _read_as_trained(fit, args))
+    write_scores(map(scorer.scores, sources), output, kind, {"classes": fit.classes.tolist()})
+    if scorer.blank:
+        tell("warning", f"{scorer.blank:,} of {scorer.rows:,} rows could not be scored, and were left empty.")
+    if output:
+        event = f" The probability is that of {listing(fit.classes[1:])}." * (fit.kind == "binary")
+        tell("note", f"Wrote {scorer.rows:,} row{'s' * (scorer.rows != 1)} to {output}.{event}")
+
+
+def _read_as_trained(fit: Fit, args: Namespace) -> ReadOptions:
+    if args.offset and not fit.needs_offset:
+        own = fit.encoding is not None and fit.encoding.has_offset
+        raise UsageError(f"The model {'names its own' if own else 'has no'} offset. Leave out --offset.")
+    options = replace(read_options(args), ids=args.id, numeric=args.offset)
+    if fit.encoding is None:
+        numeric = [*fit.names, *args.offset] if fit.first_index is None else args.offset
+        zero_based = None if fit.first_index is None else fit.first_index == 0
+        return replace(options, numeric=numeric, n_columns=fit.coef.shape[-1], zero_based=zero_based)
+    inputs, known = fit.encoding.inputs, fit.encoding.levels
+    levels = {name: list(map(level_text, known.get(name, ()))) for name in inputs if inputs[name] == "text"}
+    numeric = [*(name for name in inputs if name not in levels), *args.offset]
+    return replace(options, levels=levels, numeric=numeric)
+
+
+def _sources(args: Namespace, options: ReadOptions) -> Iterator[Source]:
+    if not is_streamed(args, options):
+        yield _noted(read_table(args.data, options))
+        return
+    stream = scan_table(args.data, options)
+    # Counting costs a pass, which only a progress bar is worth.
+    with progress("Scoring", stream.count_batches() if sys.stderr.isatty() else None) as advance:
+        for number, batch in enumerate(stream.batches()):
+            yield batch if number else _noted(batch)
+            advance()
+
+
+def _noted(source: Source) -> Source:
+    if source.notes:
+        tell("note", f"{source.name}: {'; '.join(source.notes)}.")
+    return source
+
+
+@dataclass
+class _Scorer:
+    """Scores batches, and counts their `rows` and those left `blank`."""
+
+    fit: Fit
+    args: Namespace
+    rows: int = 0
+    blank: int = 0
+
+    def scores(self, source: Source) -> pl.DataFrame:
+        """The id columns, the likeliest class, and the probability of the event or of each class."""
+        fit, eta = self.fit, self._linear_predictor(source)
+        likeliest = pl.Series((eta > 0).view(np.uint8) if eta.ndim == 1 else eta.argmax(axis=1))
+        blank = np.flatnonzero(np.isnan(eta if eta.ndim == 1 else eta[:, 0]))
+        columns = [pl.Series("predicted", fit.classes).gather(likeliest.scatter(blank, None))]
+        shares = probabilities(fit.kind, eta)
+        if fit.kind == "binary":
+            columns.append(pl.Series("probability", shares[:, 1], nan_to_null=True))
+        else:
+            names = (f"probability_{level_text(as_level(label))}" for label in fit.classes)
+            columns += (pl.Series(name, shares[:, k], nan_to_null=True) for k, name in enumerate(names))
+        self.rows, self.blank = self.rows + len(eta), self.blank + len(blank)
+        taken = {column.name for column in columns}
+        ids = (
+            column.alias(f"input_{column.name}") if column.name in taken else column for column in source.ids
+        )
+        return pl.DataFrame([*ids, *columns])
+
+    def _linear_predictor(self, source: Source) -> Any:
+        fit, args, X = self.fit, self.args, self._predictors(source)
+        offset = (
+            source.table.select(map(source.table.get_column, args.offset)).to_numpy() if args.offset else None
+        )
+        offset = offset[:, 0] if offset is not None and len(args.offset) == 1 else offset
+        try:
+            with located(source.place):
+                return fit.decision_function(X, offset=offset, unseen=args.unseen, missing=args.missing)
+        except InputError as error:
+            batch = f", {source.place(0)} to {source.place(-1)}" if source.is_batch else ""
+            raise InputError(f"{source.name}{batch}: {error}") from None
+
+    def _predictors(self, source: Source) -> Any:
+        fit = self.fit
+        if source.sparse is None and fit.first_index is not None:
+            raise InputError(f"The model was fitted to LIBSVM text, but {source.name} is a table.")
+        if source.sparse is None:
+            return source.table if source.table.width else np.empty((len(source.lines), 0))
+        if fit.encoding is not None or self.args.id or self.args.offset:
+            needs = "The model" if fit.encoding is not None else "--id" if self.args.id else "--offset"
+            raise InputError(f"{needs} needs named columns, but {source.name} is LIBSVM text.")
+        return source.sparse.X

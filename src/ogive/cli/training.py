@@ -1,0 +1,207 @@
+"""From a file, and the options that name its columns, to the data of a fit."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from msgspec import structs
+
+from ogive.cli.failures import UsageError, flag, located
+from ogive.cli.output import tell
+from ogive.cli.sources import read_options
+from ogive.errors import InputError, listing, suggestion
+from ogive.model.result import column_names
+from ogive.tables.columns import Table, level_text
+from ogive.tables.files import (
+    Source,
+    check_numeric,
+    check_outcome,
+    check_predictors,
+    find_column,
+    find_columns,
+    read_table,
+    scan_table,
+)
+from ogive.tables.files.names import fold
+from ogive.tables.formula import read_formula
+from ogive.tables.matrix import model_matrix
+from ogive.tables.syntax import Node, parse, quote_name
+from ogive.tables.transforms import FACTOR_FUNCTIONS
+
+# The options that name a column which is not a predictor. The first two must hold numbers.
+_ROLES = ("weights", "trials", "cluster", "groups", "folds")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    """`X` is a model matrix, or sparse rows with their `y`. `source` holds only a sample if `streamed`.
+
+    `per_row` has the values of weights, offset and the like, or if `streamed` the names of their columns.
+    """
+
+    source: Source
+    X: Any
+    y: Any = None
+    outcome: str | None
+    event: Any = None
+    per_row: dict[str, Any] = field(default_factory=dict)
+    streamed: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        return column_names(self.X.encoding, 0) if self.y is None else column_names(None, self.X.shape[1])
+
+    def keywords(self, *names: str) -> dict[str, Any]:
+        given = {**self.per_row, "event": self.event}
+        return {name: given[name] for name in names if given.get(name) is not None}
+
+    def place(self, row: int) -> str:
+        return f"data row {row + 1:,}" if self.streamed else self.source.place(row)
+
+
+def read_training(args: Namespace, streamed: bool = False, labelled: bool = True) -> Training:
+    """Without `labelled`, the outcome is optional."""
+    options, tree = read_options(args), None if args.formula is None else _parsed(args.formula)
+    roles = {role: name for role in _ROLES if isinstance(name := getattr(args, role, None), str)}
+    if tree is not None and not any(node.kind == "dot" for node in _nodes(tree)):
+        offsets = [part for name in args.offset for part in name.split(",")]
+        options = replace(options, columns=[*tree.names(), *roles.values(), *offsets])
+    table: Any
+    if streamed:
+        stream = scan_table(args.data, options)
+        source, table = stream.sample(), stream.table
+    else:
+        source = read_table(args.data, options)
+        table = source.table
+    if source.sparse is not None:
+        return _sparse(args, source, source.sparse.X)
+    if labelled and args.target is None and tree is None:
+        raise UsageError(
+            f"Name the outcome with --target. The columns are {listing(source.table.columns, 30)}."
+        )
+    if tree is not None:
+        spellings = {_found("formula", name, source): name for name in tree.names()}
+        categorical = frozenset(spellings.get(name, name) for name in source.categorical)
+        source = replace(source, table=source.table.rename(spellings), categorical=categorical)
+        table = table.rename(spellings)
+    roles = {role: _found(role, name, source) for role, name in roles.items()}
+    return _encoded(args, source, table, roles)
+
+
+def _parsed(formula: str) -> Node:
+    try:
+        tree = parse(formula)
+    except InputError as error:
+        raise UsageError(str(error)) from None
+    if (tree.kind, tree.value) != ("infix", "~"):
+        raise UsageError("--formula needs the outcome, '~' and the predictors, in quotes: 'y ~ a + b'.")
+    return tree
+
+
+def _nodes(node: Node) -> list[Node]:
+    return [node, *(part for arg in node.args for part in _nodes(arg))]
+
+
+def _found(option: str, name: str, source: Source) -> str:
+    try:
+        return find_column(name, source.table.columns)
+    except InputError as error:
+        raise InputError(f"{source.name}, {flag(option)}: {error}") from None
+
+
+def _sparse(args: Namespace, source: Source, X: Any) -> Training:
+    for option in ("formula", "drop", "categorical", "levels", "offset", *_ROLES):
+        if (value := getattr(args, option, None)) and not isinstance(value, int):
+            raise UsageError(f"{flag(option)} needs named columns, but {source.name} is LIBSVM text.")
+    labels = source.table.to_series()
+    return Training(source=source, X=X, y=labels.to_numpy(), outcome=labels.name, event=_event(args, labels))
+
+
+def _encoded(args: Namespace, source: Source, table: Any, roles: dict[str, str]) -> Training:
+    offsets, streamed = find_columns(args.offset, source.table.columns), isinstance(table, pl.LazyFrame)
+    reserved = list(dict.fromkeys([*roles.values(), *offsets]))
+    target = None if args.target is None else _found("target", args.target, source)
+    formula = args.formula or f"{'' if target is None else quote_name(target)} ~ .".lstrip()
+    # In the formula, an offset is saved with the model, which then finds it in the rows to score.
+    formula += f" + offset({quote_name(offsets[0])})" if len(offsets) == 1 else ""
+    for name in (*offsets, *(roles[role] for role in _ROLES[:2] if role in roles)):
+        check_numeric(source, name)
+    outcome = _checked_outcome(formula, source, reserved)
+    levels = _levels(args, source, table, outcome)
+    if not streamed and args.missing == "raise":
+        _require_complete(source, formula, reserved)
+    with located(source.place if not streamed else "data row {}".format):
+        data = model_matrix(formula, table, levels=levels, missing=args.missing, also=reserved)
+    if args.formula is None:  # each column keeps its own name, without a formula's backticks
+        features = tuple(structs.replace(each, label=each.variables[0]) for each in data.encoding.features)
+        data = replace(data, encoding=structs.replace(data.encoding, features=features))
+    per_row: dict[str, Any] = {role: name if streamed else data.extra[name] for role, name in roles.items()}
+    if len(offsets) > 1:
+        per_row["offset"] = offsets if streamed else np.column_stack([data.extra[name] for name in offsets])
+    event = args.event if outcome is None else _event(args, source.table[outcome])
+    return Training(
+        source=source, X=data, outcome=data.response, event=event, per_row=per_row, streamed=streamed
+    )
+
+
+def _checked_outcome(formula: str, source: Source, reserved: Sequence[str]) -> str | None:
+    """Refuse columns that would be misread, and return the outcome's if it is a plain column."""
+    parsed = read_formula(formula, Table(source.table), reserved)
+    outcome = str(parsed.response.value) if parsed.response and parsed.response.kind == "name" else None
+    if outcome in reserved:
+        raise UsageError(f"{outcome!r} is the outcome, so no other option can use it.")
+    if outcome is not None:
+        check_outcome(source, outcome)
+    nodes = (node for node in parsed.features.values() if not node.calls(*FACTOR_FUNCTIONS))
+    for note in check_predictors(source, dict.fromkeys(name for node in nodes for name in node.names())):
+        tell("warning", f"{note}.")
+    return outcome
+
+
+def _require_complete(source: Source, formula: str, reserved: Sequence[str]) -> None:
+    parsed = read_formula(formula, Table(source.table), reserved)
+    for name in (*(parsed.response.names() if parsed.response else ()), *parsed.variables(), *reserved):
+        if (blank := source.table[name].is_null()).any():
+            raise InputError(
+                f"{source.name}: Column {name!r} lacks {blank.sum():,} of its values, the first on "
+                f"{source.place(blank.arg_true()[0])}. Fill them in, or give --missing drop."
+            )
+
+
+def _levels(args: Namespace, source: Source, table: Any, outcome: str | None) -> dict[str, list[Any]]:
+    """Every level of the columns whose order is not that of their text: the chosen ones, then by value."""
+    chosen = {_found("levels", name, source): first for each in args.levels for name, first in each.items()}
+    levels = {}
+    for name in {*chosen, *source.categorical}:
+        values = table.lazy().select(pl.col(_exactly(name)).unique()).collect(engine="streaming").to_series()
+        values = values.drop_nulls().sort()
+        if values.dtype == pl.String and not (numbers := values.cast(pl.Float64, strict=False)).has_nulls():
+            values = values.gather(numbers.arg_sort())
+        known = values.to_list()
+        first = [_label(text, known) for text in chosen.get(name, ())]
+        if unknown := [label for label in first if label not in known]:
+            what = "class" if name == outcome else "level"
+            raise InputError(f"{unknown[0]!r} is not a {what} of {name!r}.{suggestion(unknown[0], known)}")
+        levels[name] = list(dict.fromkeys([*first, *known]))
+    return levels
+
+
+def _exactly(name: str) -> str:
+    """Polars takes "*" and "^...$" for patterns."""
+    return f"^{pl.escape_regex(name)}$"
+
+
+def _event(args: Namespace, labels: pl.Series) -> Any:
+    return None if args.event is None else _label(args.event, labels.unique().drop_nulls().to_list())
+
+
+def _label(text: str, known: list[Any]) -> Any:
+    """The value that a person means by `text`, or else the text."""
+    wanted = {fold(text), fold(text).removeprefix("+").removesuffix(".0")}
+    matches = [value for value in known if fold(level_text(value)) in wanted]
+    return matches[0] if len(matches) == 1 else text
