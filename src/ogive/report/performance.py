@@ -10,8 +10,8 @@ import numpy as np
 
 from ogive.errors import InputError, listing
 from ogive.kernels.threads import computing, spread
-from ogive.model.data import is_model_matrix, read_part
 from ogive.model.options import Options
+from ogive.model.part import is_model_matrix, read_part
 from ogive.model.scores import Outcomes
 from ogive.report import drawing
 from ogive.report.drawing import COLOURS, GREY
