@@ -22,6 +22,8 @@ from ogive.model.scores import batch_probabilities
 from ogive.progress import progress
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from ogive.report.summary import Summary
 
 
@@ -94,6 +96,12 @@ class Glmnet(Printed):
         if isinstance(s, str):
             raise InputError(f"s={s!r} needs the result of cv_glmnet. Here s is one or more lambdas.")
         return self.path if s is None else Path(interpolated(self.path, lambdas("s", s)))
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Each coefficient against lambda."""
+        from ogive.report.plots import plot_path
+
+        return plot_path(self.path, ax)
 
     def summary(self) -> Summary:
         from ogive.report.glmnet import summarise_glmnet

@@ -26,6 +26,8 @@ from ogive.model.validation import on_folds, require_classes_to_rank
 from ogive.progress import progress
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from ogive.report.summary import Summary
 
 # With fewer rows a fold than these, R scores rows in place of folds, and gives up the AUC.
@@ -93,6 +95,13 @@ class CvGlmnet(Printed):
         choices, name = {"lambda.min": self.lambda_min, "lambda.1se": self.lambda_1se}, s.replace("_", ".")
         require_choice("s", name, tuple(choices))
         return choices[name]
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The measure against lambda, with error bars and both choices."""
+        from ogive.report.plots import plot_cv_curve
+
+        curve = self.lambda_, self.cvm, self.cvsd, self.lambda_min, self.lambda_1se
+        return plot_cv_curve(*curve, score=self.name, nonzero=self.nzero, ax=ax)
 
     def summary(self) -> Summary:
         from ogive.report.glmnet import summarise_cv_glmnet
