@@ -112,7 +112,7 @@ def require_every_class(job: Job, folds: list[Fold], shares: Floats) -> None:
     for number, fold in enumerate(folds, 1):
         absent: Array = fold.train @ shares == 0
         if absent.any():
-            rows = np.count_nonzero(shares[:, absent.argmax()])
+            rows = int(np.count_nonzero(shares[:, absent.argmax()]))
             raise InputError(
                 f"Class {listing(job.data.classes[absent][:1])} is too rare for these folds: fold {number} would "
                 f"be fitted without any of its {rows:,} row{'s' * (rows != 1)}. Merge or drop the class, or "

@@ -148,7 +148,7 @@ def _check_finite(fit: Fit, X: Any, eta: Floats, missing: str, blank: Mask | Non
     explained = np.isin(np.arange(len(rows)), where[0][np.isnan(values)])
     if missing == "raise" and explained.any():
         first = int(np.isnan(values).argmax())
-        count = np.count_nonzero(np.isnan(values) & (where[1] == where[1][first]))
+        count = int(np.count_nonzero(np.isnan(values) & (where[1] == where[1][first])))
         raise InputError(
             f"X has NaN in column {fit.names[where[1][first]]!r}, in {count:,} row{'s' * (count != 1)} from row "
             f"{rows[where[0][first]]:,}. Fill them in, or pass missing='nan' to predict NaN there."
