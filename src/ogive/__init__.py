@@ -6,8 +6,12 @@ from typing import TYPE_CHECKING, Any
 from ogive.errors import ConvergenceError, InputError, OgiveError, SeparationError
 
 if TYPE_CHECKING:
+    from ogive.conventions.comparison import Comparison, compare
+    from ogive.conventions.explanation import Explanation, explain
+    from ogive.conventions.imitation import fit_like
     from ogive.conventions.rglmnet.fitting import glmnet
     from ogive.conventions.rglmnet.validation import cv_glmnet
+    from ogive.conventions.translation import Translation, translate
     from ogive.estimators.logistic import LogisticRegression
     from ogive.estimators.logistic_cv import LogisticRegressionCV
     from ogive.inference.analysis import Analysis
@@ -25,8 +29,10 @@ __version__ = "0.1.0"
 __all__ = [
     "Analysis",
     "Certificate",
+    "Comparison",
     "ConvergenceError",
     "CrossValidation",
+    "Explanation",
     "Fit",
     "InputError",
     "LogisticRegression",
@@ -34,16 +40,21 @@ __all__ = [
     "OgiveError",
     "Path",
     "SeparationError",
+    "Translation",
     "analyze",
     "certify",
+    "compare",
     "cross_validate",
     "cv_glmnet",
+    "explain",
     "fit",
+    "fit_like",
     "glmnet",
     "load",
     "logit",
     "model_matrix",
     "path",
+    "translate",
 ]
 
 # Each name is imported when first used, because NumPy, Numba and scikit-learn are slow to load.
@@ -63,6 +74,13 @@ _HOMES = {
     "Certificate": "solve.records",
     "Path": "model.paths",
     "CrossValidation": "model.validation",
+    "fit_like": "conventions.imitation",
+    "Translation": "conventions.translation",
+    "translate": "conventions.translation",
+    "Explanation": "conventions.explanation",
+    "explain": "conventions.explanation",
+    "Comparison": "conventions.comparison",
+    "compare": "conventions.comparison",
     "load": "model.storage",
     "model_matrix": "tables.matrix",
 }

@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ogive.arrays import Floats, Mask
+from ogive.conventions.objective import Objective, flag
+from ogive.conventions.syntax import r_call, variable
 from ogive.design.storage import real_array
 from ogive.errors import InputError
 from ogive.model.options import require_choice, require_number
 
+if TYPE_CHECKING:
+    from ogive.conventions.draft import Draft
+    from ogive.conventions.facts import Facts
+
+TITLE = "glmnet"
 DEFAULTS: dict[str, Any] = {
     "family": "binomial",
     "alpha": 1.0,
+    "lambda": None,
     "standardize": True,
     "intercept": True,
     "penalty_factor": None,
@@ -23,6 +31,7 @@ DEFAULTS: dict[str, Any] = {
     "upper_limits": None,
     "type_multinomial": "ungrouped",
 }
+STEERING = "thresh maxit control nlambda lambda_min_ratio dfmax pmax type_logistic trace_it"
 
 
 def options(params: Mapping[str, Any], n_columns: int, constant: Mask | None = None) -> dict[str, Any]:
@@ -81,3 +90,54 @@ def _limits(name: str, given: Any, sign: int, n_columns: int) -> Floats | None:
     if not (sign * limits >= 0).all():
         raise InputError(f"{name} must be 0 or {'more' if sign > 0 else 'less'}: glmnet's limits contain 0.")
     return None if np.isinf(limits).all() else np.broadcast_to(limits, n_columns)
+
+
+def read(params: Mapping[str, Any], facts: Facts) -> Objective:
+    if params["lambda"] is None or np.size(params["lambda"]) != 1:
+        raise InputError("glmnet needs one lambda here. For a whole path, use ogive.glmnet.")
+    strength = np.ravel(params["lambda"]).tolist()[0]
+    require_number("lambda", strength)
+    if params["family"] == "binomial":
+        facts.require_binary("glmnet's binomial family", "Pass family='multinomial'.")
+    plain = flag("standardize", params["standardize"]) and strength > 0
+    constant = None if flag("intercept", params["intercept"]) or plain else facts.constant()
+    vectors = [params[name] for name in ("penalty_factor", "lower_limits", "upper_limits")]
+    sized = [each for each in vectors if np.size(each) > 1]
+    # A limit that is one number for all columns needs no count of them.
+    needed = facts.job is not None or sized or params["exclude"] is not None
+    found = options(params, facts.columns(sized[0] if sized else None) if needed else 1, constant)
+    if not needed:
+        found |= {name: found[name].reshape(()) for name in ("lower", "upper") if found[name] is not None}
+    return Objective(strength=float(strength), kind=found.pop("multinomial") or "binary", **found)
+
+
+def write(draft: Draft) -> dict[str, Any]:
+    if draft.objective.kind != "symmetric":
+        draft.only_models("symmetric")
+    draft.without_intercept_penalty(keeps_constants=False)
+    draft.without_constants()
+    draft.without_separate_factors()
+    draft.without_class_weights()
+    bounds = (draft.objective.lower, 1), (draft.objective.upper, -1)
+    if any(bound is not None and (bound.ndim > 1 or (sign * bound > 0).any()) for bound, sign in bounds):
+        draft.without_bounds("only limits that contain 0 and are the same for every class")
+    if draft.facts.job is not None and draft.facts.columns() == 1:
+        draft.cannot("needs two columns or more. Add a column of zeros.")
+    objective, factor = draft.objective, draft.objective.penalty_factor
+    return {
+        "family": "binomial" if objective.kind == "binary" else "multinomial",
+        "alpha": objective.l1_ratio,
+        "lambda": draft.lam() * (1.0 if factor is None else np.where(np.isinf(factor), 1.0, factor).mean()),
+        "standardize": objective.standardize,
+        "intercept": objective.fit_intercept,
+        "penalty.factor": factor,
+        "lower.limits": objective.lower,
+        "upper.limits": objective.upper,
+        "type.multinomial": "grouped" if objective.grouped else None,
+    }
+
+
+def call(params: Mapping[str, Any], draft: Draft) -> str:
+    y = "cbind(trials - y, y)" if draft.facts.counted else "y"
+    weights, offset = variable("weights", draft.weighted()), variable("offset", draft.facts.has_offset)
+    return r_call("glmnet", "X", y, **params, weights=weights, offset=offset, thresh=1e-14)

@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ogive.arrays import Array, Floats
+from ogive.conventions.objective import Objective, flag
+from ogive.conventions.syntax import python_call, variable
 from ogive.errors import InputError, listing, suggestion
 from ogive.model.options import require_choice, require_number
 
+if TYPE_CHECKING:
+    from ogive.conventions.draft import Draft
+    from ogive.conventions.facts import Facts
+
+TITLE = "scikit-learn"
 DEFAULTS: dict[str, Any] = {
     "penalty": "deprecated",
     "C": 1.0,
@@ -21,11 +28,12 @@ DEFAULTS: dict[str, Any] = {
     "class_weight": None,
     "solver": "lbfgs",
 }
+STEERING = "dual tol random_state max_iter verbose warm_start n_jobs"
 SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 
 
 def options(params: Mapping[str, Any]) -> dict[str, Any]:
-    """`ogive.fit`'s l1_ratio, fit_intercept and intercept_penalty. Parameters that play no part are ignored."""
+    """`ogive.fit`'s l1_ratio, fit_intercept and intercept_penalty. Other parameters are ignored."""
     given = DEFAULTS | dict(params)
     require_choice("solver", given["solver"], SOLVERS)
     require_choice("penalty", given["penalty"], ("deprecated", "l1", "l2", "elasticnet", None))
@@ -52,16 +60,59 @@ def class_weights(class_weight: Any, classes: Array, totals: Floats) -> Floats:
     if class_weight is None:
         return np.ones(len(classes))
     if isinstance(class_weight, str) and class_weight == "balanced":
-        return np.divide(totals.sum(), len(classes) * totals, out=np.ones(len(classes)), where=totals > 0)
+        weights = np.ones(len(classes))
+        np.divide(totals.sum(), len(classes) * totals, out=weights, where=totals > 0)
+        return weights
     if not isinstance(class_weight, Mapping):
         raise InputError(f"class_weight must be None, 'balanced' or a dict by class, not {class_weight!r}.")
     labels = classes.tolist()
     unknown = [label for label in class_weight if label not in labels]
     # A fold may lack a class, so a stray key is a mistake only if it leaves some class unnamed.
     if unknown and any(label not in class_weight for label in labels):
-        raise InputError(
-            f"The classes {listing(unknown)} are in class_weight but not in y.{suggestion(unknown[0], labels)}"
-        )
+        hint = suggestion(unknown[0], labels)
+        raise InputError(f"The classes {listing(unknown)} are in class_weight but not in y.{hint}")
     for label, weight in class_weight.items():
         require_number(f"class_weight[{label!r}]", weight)
     return np.array([class_weight.get(label, 1.0) for label in labels], float)
+
+
+def read(params: Mapping[str, Any], facts: Facts) -> Objective:
+    if params["solver"] == "liblinear":
+        facts.require_binary(
+            "scikit-learn's liblinear solver", "The tool 'liblinear' fits one against the rest."
+        )
+    flag("fit_intercept", params["fit_intercept"])
+    class_weight = params["class_weight"]
+    named = np.array(list(class_weight) if isinstance(class_weight, Mapping) else [], object)
+    class_weights(class_weight, named, np.ones(len(named)))  # checks it, even without y
+    return Objective(
+        strength=lam(params["C"], 1.0, params["penalty"]),
+        summed=True,
+        kind=facts.kind("symmetric"),
+        class_weight=class_weight,
+        **options(params),
+    )
+
+
+def write(draft: Draft) -> dict[str, Any]:
+    draft.only_models("symmetric")
+    draft.without_groups()
+    draft.without_standardizing()
+    draft.without_factors()
+    draft.without_bounds()
+    if draft.objective.mixed or draft.objective.kind != "binary":
+        draft.without_intercept_penalty(keeps_constants=True)
+    draft.without_offset()
+    draft.without_counts()
+    objective = draft.objective
+    params: dict[str, Any] = {"C": objective.cost(draft.facts), "l1_ratio": objective.l1_ratio}
+    if objective.intercept_penalty:
+        params |= {"solver": "liblinear", "intercept_scaling": 1 / objective.intercept_penalty}
+    elif objective.l1_ratio:
+        params["solver"] = "saga"
+    return params | {"fit_intercept": objective.fit_intercept, "class_weight": objective.class_weight}
+
+
+def call(params: Mapping[str, Any], draft: Draft) -> str:
+    model = python_call("LogisticRegression", **params, tol=1e-10, max_iter=100_000)
+    return python_call(f"{model}.fit", "X", "y", sample_weight=variable("weights", draft.facts.weighted))

@@ -1,0 +1,320 @@
+"""`compare`: walk from one fit to the other, changing one thing at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.conventions.explanation import largest_change
+from ogive.conventions.facts import Facts, shape_of, with_response
+from ogive.conventions.forensics.cells import Cell, differing_cells
+from ogive.conventions.forensics.given import Given, open_given
+from ogive.conventions.forensics.models import Model, read_model
+from ogive.conventions.forensics.readings import Reading, plain_reading
+from ogive.conventions.forensics.verdict import UNSOLVED, judge, optimum
+from ogive.conventions.forensics.wording import describe_change, describe_side
+from ogive.conventions.objective import Objective
+from ogive.conventions.translation import Translation, written
+from ogive.design.rows import class_probabilities
+from ogive.errors import InputError
+from ogive.model.options import Options
+from ogive.model.printed import Printed
+
+if TYPE_CHECKING:
+    from ogive.report.summary import Summary
+
+# A difference in predicted probability that a reader of the results would notice.
+_NOTICEABLE = 0.01
+# Differences under this share of the largest coefficient are no more than Ogive's own accuracy.
+_NEGLIGIBLE = 1e-6
+# What may differ between two objectives, in the order in which it is changed.
+_FEATURES = {
+    "class weights": ("class_weight",),
+    "intercept": ("fit_intercept", "intercept_penalty"),
+    "standardization": ("standardize",),
+    "penalty factors": ("penalty_factor", "l2_factor"),
+    "bounds": ("lower", "upper"),
+    "penalty type": ("l1_ratio", "grouped"),
+    "penalty strength": ("strength",),
+}
+
+
+@dataclass(frozen=True)
+class Cause:
+    """`size` is the most that it moves a coefficient, and `share` is its part of all the causes' sizes."""
+
+    name: str
+    description: str
+    remedy: str
+    size: float
+    share: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Comparison(Printed):
+    """Why two fits differ. `causes` has the largest first, and is empty if they agree.
+
+    Predictions are compared on X, with flipped or standardised coefficients read as they were meant.
+    `matters` says that a probability differs by more than 0.01. `match` is the first fit's objective in the
+    second's tool. `cells` lists up to 1,000 of the `cell_count` in which the two copies of the data differ.
+    """
+
+    causes: list[Cause]
+    coef_difference: float
+    probability_difference: float
+    mean_probability_difference: float
+    changed_predictions: int
+    rows: int
+    matters: bool
+    match: Translation | None
+    cells: list[Cell]
+    cell_count: int
+
+    def summary(self) -> Summary:
+        from ogive.report.conventions import summarise_comparison
+
+        return summarise_comparison(self)
+
+
+@dataclass(frozen=True)
+class _Side:
+    """One fit, with the objective that it solves, if that is known, and that objective's optimum."""
+
+    given: Given
+    reading: Reading
+    objective: Objective | None = None
+    optimum: Floats | None = None
+    gap: float = math.inf
+    lam_error: float = 0.0
+
+
+@dataclass(frozen=True)
+class _Step:
+    name: str
+    words: tuple[str, str]
+    start: Floats
+    end: Floats
+
+
+def compare(
+    X: Any,
+    y: Any,
+    first: Any,
+    second: Any,
+    *,
+    X2: Any = None,
+    y2: Any = None,
+    weights: Any = None,
+    trials: Any = None,
+    offset: Any = None,
+) -> Comparison:
+    """Say why two fits differ, how much each cause accounts for, and what to change.
+
+    Args:
+        X, y, weights, trials, offset: The data, as for `ogive.fit`.
+        first, second: Fitted models of scikit-learn, statsmodels, glum or Ogive, or pairs (coef, intercept).
+        X2, y2: The second fit's own data, if they may differ. They share `weights`, `trials` and `offset`.
+
+    >>> from ogive import fit
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0, 1, 0, 1]
+    >>> [cause.name for cause in compare(X, y, fit(X, y), fit(X, y, lam=0.1)).causes]
+    ['penalty strength']
+    """
+    models = read_model(first, "first"), read_model(second, "second")
+    options = Options(weights=weights, trials=trials, offset=offset)
+    own_data = X2 is not None or y2 is not None
+    data = (X, y), (X if X2 is None else X2, y if y2 is None else y2)
+    with ExitStack() as stack:
+        givens = [
+            stack.enter_context(open_given(*rows, *_one_row(*model.pair(rows[0]), models), options))
+            for model, rows in zip(models, data, strict=True)
+        ]
+        _require_comparable(*givens)
+        one, other = (_diagnose(given, model) for given, model in zip(givens, models, strict=True))
+        one, other = _borrow(one, other), _borrow(other, one)
+        same_rows = shape_of(data[0][0])[0] == shape_of(data[1][0])[0]
+        cells, count = differing_cells(one.given.job, other.given.job) if own_data and same_rows else ([], 0)
+        return _comparison(one, other, models[1].tool, cells, count if same_rows else None)
+
+
+def _one_row(coef: Any, intercept: Any, models: tuple[Model, Model]) -> tuple[Any, Any]:
+    """Beside a binary fit, two rows for two classes are read as their difference."""
+    counts = [
+        len(model.coef) if np.ndim(model.coef) == 2 and np.shape(model.coef)[1] > 1 else 1 for model in models
+    ]
+    if sorted(counts) != [1, 2] or np.ndim(coef) != 2 or len(coef) != 2:
+        return coef, intercept
+    return np.diff(coef, axis=0), np.diff(intercept) if np.size(intercept) == 2 else intercept
+
+
+def _require_comparable(first: Given, second: Given) -> None:
+    shapes = [(len(each.job.data.classes), each.job.data.design.n_columns) for each in (first, second)]
+    if shapes[0] != shapes[1]:
+        raise InputError(
+            f"The fits need as many classes and columns, but they have {shapes[0]} and {shapes[1]}. "
+            "If they code a factor differently, compare their predictions."
+        )
+
+
+def _diagnose(given: Given, model: Model) -> _Side:
+    """A model's own parameters are believed, unless its coefficients solve another objective far better."""
+    side, claim = _Side(given, plain_reading(given)), model.claim(Facts.of(given.job))
+    if claim is not None and claim.kind == given.job.data.kind:
+        side = _solved(side, replace(claim, fit_intercept=claim.fit_intercept or given.constant is not None))
+    if side.gap > 1e-7 and (best := judge(given).best) is not None:
+        found = _solved(_Side(given, best.reading, lam_error=best.lam_error), best.objective)
+        if found.gap <= min(side.gap / 100, UNSOLVED):
+            return found
+    return side
+
+
+def _solved(side: _Side, objective: Objective) -> _Side:
+    reading = side.reading
+    solved = optimum(Facts.of(side.given.job), objective, reading.raw, reading.design.centre)
+    return replace(side, objective=objective, optimum=solved.coef, gap=solved.gap)
+
+
+def _borrow(side: _Side, other: _Side) -> _Side:
+    """Coefficients too rough to reveal their objective may still be close to solving the other fit's."""
+    if (
+        side.objective is not None
+        or other.objective is None
+        or other.objective.kind != side.given.job.data.kind
+    ):
+        return side
+    borrowed = _solved(side, other.objective)
+    return borrowed if borrowed.gap <= 1e-5 else side
+
+
+def _own_steps(side: _Side, which: str) -> Iterator[_Step]:
+    """From the numbers given to the optimum of their objective."""
+    coef, reading = side.given.coef, side.reading
+    signed = -coef if reading.flipped else coef
+    yield _Step("flipped labels", describe_side("flipped labels", which), coef, signed)
+    yield _Step("standardized scale", describe_side("standardized scale", which), signed, reading.raw)
+    if side.optimum is not None:
+        yield _Step("convergence", describe_side("convergence", which, side.gap), reading.raw, side.optimum)
+
+
+def _changes(one: _Side, other: _Side, cell_count: int | None) -> Iterator[tuple[str, Facts, Objective]]:
+    """Each change on the way from the first problem to the second, with the problem that it leads to."""
+    assert one.objective is not None and other.objective is not None
+    job, current, last = one.given.job, one.objective, other.objective
+    features = dict(_FEATURES)
+    if abs(current.strength - last.strength) <= 3 * (one.lam_error + other.lam_error) + 1e-12 * last.strength:
+        del features["penalty strength"]
+    if not (current.strength and last.strength):
+        # Without a penalty its form is moot, so it comes and goes with the strength.
+        form = (
+            "strength",
+            "l1_ratio",
+            "grouped",
+            "standardize",
+            "intercept_penalty",
+            "penalty_factor",
+            "l2_factor",
+        )
+        kept = {
+            "class weights": ("class_weight",),
+            "intercept": ("fit_intercept",),
+            "bounds": ("lower", "upper"),
+        }
+        features = (
+            kept | {"penalty strength": form} if current.strength else {"penalty strength": form} | kept
+        )
+    for name, fields in features.items():
+        changes = {field: getattr(last, field) for field in fields}
+        if not all(np.array_equal(getattr(current, field), value) for field, value in changes.items()):
+            current = replace(current, **changes)
+            yield name, Facts.of(job), current
+    if current.kind != last.kind:
+        current = replace(current, kind=last.kind)
+        yield (
+            "multinomial form",
+            Facts.of(with_response(job, job.rows().response, job.data.classes, last.kind)),
+            current,
+        )
+    if cell_count != 0:
+        yield "data", Facts.of(other.given.job), current
+
+
+def _steps_between(one: _Side, other: _Side, cell_count: int | None) -> Iterator[_Step]:
+    here, goal = (side.reading.raw if side.optimum is None else side.optimum for side in (one, other))
+    if one.objective is None or other.objective is None:
+        unknown = [name for name, side in (("first", one), ("second", other)) if side.objective is None]
+        yield _Step("unexplained", describe_side("unexplained", " and the ".join(unknown)), here, goal)
+        return
+    changes = list(_changes(one, other, cell_count))
+    for place, (name, facts, objective) in enumerate(changes):
+        there: Floats | None = goal
+        if place < len(changes) - 1:
+            posed = replace(
+                objective, intercept_penalty=objective.intercept_penalty * objective.fit_intercept
+            )
+            there = optimum(facts, posed, here if name != "multinomial form" else None).coef
+        if there is not None:
+            yield _Step(name, describe_change(name, one.objective, other.objective, cell_count), here, there)
+            here = there
+    if not changes:
+        name = "separation" if one.optimum is None or other.optimum is None else "same objective"
+        yield _Step(name, describe_side(name, ""), here, goal)
+
+
+def _size(first: Floats, second: Floats) -> float:
+    """A reference class has a row of zeros, beside a model that has a row for every class."""
+    width = max(first.shape[1], second.shape[1])
+    return largest_change(*(np.pad(each, ((0, 0), (width - each.shape[1], 0))) for each in (first, second)))
+
+
+def _causes(one: _Side, other: _Side, cell_count: int | None) -> list[Cause]:
+    floor = _NEGLIGIBLE * max(np.abs(side.reading.raw).max() for side in (one, other))
+    if cell_count == 0 and _size(one.given.coef, other.given.coef) <= floor:
+        return []
+    steps = [*_own_steps(one, "first"), *_steps_between(one, other, cell_count), *_own_steps(other, "second")]
+    # What the two fits have in common is no cause of a difference.
+    shared = {
+        "flipped labels": one.reading.flipped and other.reading.flipped,
+        "standardized scale": one.reading.scaled and other.reading.scaled,
+    }
+    causes = [
+        Cause(step.name, *step.words, _size(step.start, step.end))
+        for step in steps
+        if not shared.get(step.name)
+    ]
+    causes = sorted((cause for cause in causes if cause.size > floor), key=lambda cause: -cause.size)
+    return [replace(cause, share=cause.size / sum(each.size for each in causes)) for cause in causes]
+
+
+def _comparison(
+    one: _Side, other: _Side, tool: str | None, cells: list[Cell], cell_count: int | None
+) -> Comparison:
+    rows = one.given.job.rows()
+    first, second = (_probabilities(one.given, side) for side in (one, other))
+    apart = np.abs(first - second).max(axis=1)
+    causes, match = _causes(one, other, cell_count), None
+    if tool is not None and one.objective is not None and any(cause.name in _FEATURES for cause in causes):
+        match = written(one.objective, tool, Facts.of(other.given.job))
+    return Comparison(
+        causes=causes,
+        coef_difference=_size(one.given.coef, other.given.coef),
+        probability_difference=float(apart.max()),
+        mean_probability_difference=float(apart.mean()),
+        changed_predictions=int((first.argmax(axis=1) != second.argmax(axis=1)).sum()),
+        rows=rows.n_rows,
+        matters=bool(apart.max() > _NOTICEABLE),
+        match=match,
+        cells=cells,
+        cell_count=cell_count or 0,
+    )
+
+
+def _probabilities(on: Given, side: _Side) -> Floats:
+    job = on.job
+    rows = with_response(job, job.rows().response, job.data.classes, side.given.job.data.kind).rows()
+    return rows.matrix.to_host(class_probabilities(rows.predictor(side.reading.raw), rows.xp))

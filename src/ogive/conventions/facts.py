@@ -1,0 +1,144 @@
+"""What a tool's convention needs to know about the data, which may be all, part or none of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ogive.arrays import Array, Floats, Mask
+from ogive.conventions.objective import Objective
+from ogive.conventions.tools.sklearn import class_weights
+from ogive.design.matrix import Response
+from ogive.design.storage import real_array
+from ogive.errors import InputError, listing
+from ogive.model.data import weighed
+from ogive.model.job import Job
+from ogive.model.part import is_model_matrix
+from ogive.model.result import Kind
+
+
+@dataclass(frozen=True)
+class Facts:
+    """`job` holds X, and y too if it is `labelled`. Without it, `row_count` may stand in for the rows."""
+
+    job: Job | None = None
+    labelled: bool = True
+    row_count: int | None = None
+    weighted: bool = False
+    counted: bool = False
+    has_offset: bool = False
+
+    @classmethod
+    def of(cls, job: Job) -> Facts:
+        data = job.data
+        counted = job.options.trials is not None
+        return cls(
+            job,
+            weighted=data.weighted,
+            counted=counted,
+            has_offset=data.design.classes.mean_offset is not None,
+        )
+
+    @property
+    def classes(self) -> Array | None:
+        return self.job.data.classes if self.job is not None and self.labelled else None
+
+    def kind(self, above_two: Kind) -> Kind:
+        """The model that a tool picks by counting the classes. Without y, there are taken to be two."""
+        return "binary" if self.classes is None or len(self.classes) == 2 else above_two
+
+    def require_binary(self, tool: str, remedy: str = "") -> None:
+        if self.classes is not None and len(self.classes) > 2:
+            raise InputError(f"{tool} fits two classes, but y has {listing(self.classes)}. {remedy}".strip())
+
+    def columns(self, example: Any = None) -> int:
+        """The number of columns, or without X the length of a parameter that has an entry for each."""
+        if self.job is not None:
+            return self.job.data.design.n_columns
+        if not np.ndim(example):
+            raise InputError("These parameters depend on the number of columns. Pass the data.")
+        return int(np.shape(example)[-1])
+
+    def rows(self) -> int:
+        if self.job is not None:
+            return self.job.data.design.n_rows
+        if self.row_count is None:
+            raise InputError(
+                "This translation depends on the number of rows, n, as in C = 1 / (lambda n). "
+                "Pass the data (X), or their number of rows (rows)."
+            )
+        return self.row_count
+
+    def total_weight(self, class_weight: Any = None) -> float:
+        """W, which "balanced" class weights leave as it is."""
+        total = float(self.rows()) if self.job is None else self.job.data.total_weight
+        if class_weight is None or isinstance(class_weight, str):
+            return total
+        factors = self.class_factors(class_weight)
+        assert self.job is not None
+        return total * float(self.job.data.design.classes.shares @ factors)
+
+    def class_factors(self, class_weight: Any) -> Floats:
+        if self.job is None or not self.labelled:
+            raise InputError("With class weights, this depends on the size of each class. Pass both X and y.")
+        return class_weights(class_weight, self.job.data.classes, self.job.data.design.classes.shares)
+
+    def sample_correction(self, class_weight: Any = None) -> float:
+        """What turns a population sd into the n - 1 form, with one row for each class that a row counts."""
+        if self.job is None:
+            concentration = 1 / self.rows()
+        else:
+            rows = self.weighed_by(class_weight).rows()
+            y = rows.response.y
+            split = (y * y).sum(axis=1) if y.ndim == 2 else 1 - 2 * y * (1 - y)
+            concentration = float((rows.weights**2 * (split if self.labelled else 1.0)).sum())
+        if concentration >= 1:
+            raise InputError("A standard deviation needs two rows or more.")
+        return float((1 - concentration) ** -0.5)
+
+    def variance(self, class_weight: Any = None) -> Floats | None:
+        return None if self.job is None else self.weighed_by(class_weight).data.design.moments.variance
+
+    def constant(self) -> Mask | None:
+        """The columns that could stand in for an intercept, if there are any."""
+        if self.job is None:
+            return None
+        moments = self.job.data.design.moments
+        constant: Mask = (moments.variance == 0) & (moments.mean != 0)
+        return constant if constant.any() else None
+
+    def weighed_by(self, class_weight: Any) -> Job:
+        assert self.job is not None
+        return self.job if class_weight is None else reweighted(self.job, self.class_factors(class_weight))
+
+    def posed(self, objective: Objective) -> Job:
+        """The job that minimises `objective`, at its `lam`."""
+        return self.weighed_by(objective.class_weight).but(**objective.options())
+
+
+def reweighted(job: Job, factors: Floats) -> Job:
+    """The job with the weight of each class multiplied by its factor."""
+    response, xp = job.rows().response, job.rows().xp
+    if response.y.ndim == 1:
+        events = response.y * float(factors[1])
+        scale = events + (1 - response.y) * float(factors[0])
+        y = events / xp.where(scale > 0, scale, 1.0)
+    else:
+        counts = response.y * xp.asarray(factors)
+        scale = counts.sum(axis=1)
+        y = counts / xp.where(scale > 0, scale, 1.0)[:, None]
+    weights = scale if response.weights is None else scale * response.weights
+    return with_response(job, replace(response, y=y, weights=weights), job.data.classes, job.data.kind)
+
+
+def with_response(job: Job, response: Response, classes: Array, kind: Kind) -> Job:
+    """The same X, which is not copied, with other labels or weights."""
+    rows = weighed(job.rows().matrix, response, classes, kind)
+    return Job(replace(job.data, classes=classes, kind=kind, **rows), job.options)
+
+
+def shape_of(X: Any) -> tuple[int, ...]:
+    X = X.X if is_model_matrix(X) else X
+    return tuple(X.shape if hasattr(X, "shape") else real_array(X, "X").shape)

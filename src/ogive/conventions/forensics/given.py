@@ -1,0 +1,114 @@
+"""Someone else's coefficients, lined up with the data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.conventions.facts import Facts, with_response
+from ogive.design.storage import is_sparse, real_array
+from ogive.errors import InputError, listing, suggestion
+from ogive.model.data import read_data, without_option_to_drop
+from ogive.model.job import Job, open_job
+from ogive.model.options import Options
+from ogive.model.part import is_table
+from ogive.solve.problem import NotFinite
+
+_INTERCEPT_NAMES = ("(Intercept)", "Intercept", "intercept", "const")
+_DIGITS_SAMPLE = 500
+
+
+@dataclass(frozen=True)
+class Given:
+    """`coef` is in the solver's layout, and `rounding` bounds what printing may have taken from each entry.
+
+    `constant` is the column of X whose coefficient was moved to the intercept, if there is one.
+    """
+
+    job: Job
+    coef: Floats
+    rounding: Floats
+    constant: int | None = None
+
+    @property
+    def has_intercept(self) -> bool:
+        return bool(self.coef[0].any())
+
+
+@contextmanager
+def open_given(X: Any, y: Any, coef: Any, intercept: Any, options: Options) -> Iterator[Given]:
+    """The shape of `coef` says which model it is, and whether a table's factors have a reference level."""
+    if hasattr(coef, "to_dict") and np.ndim(coef) == 1 and is_table(X) and isinstance(coef.index[0], str):
+        coef = coef.to_dict()
+    if not isinstance(coef, Mapping):
+        coef = np.atleast_2d(real_array(coef.toarray() if is_sparse(coef) else coef, "coef"))
+        coef = coef.T if coef.shape[1] == 1 and np.size(intercept) == 1 else coef
+        options = replace(options, multinomial="symmetric" if len(coef) > 1 else None)
+    with without_option_to_drop(), open_job(X, y, options, penalised=True) as job:
+        if is_table(X) and not _covers(coef, intercept, job):
+            job = Job(read_data(X, y, options, penalised=False), options)
+        if not np.isfinite(job.data.design.moments.variance).all():
+            raise NotFinite
+        yield _lined_up(job, coef, intercept)
+
+
+def _covers(coef: Any, intercept: Any, job: Job) -> bool:
+    if isinstance(coef, Mapping):
+        return set(job.data.names) <= set(coef)
+    return bool(coef.shape[1] >= job.data.design.n_columns)
+
+
+def _lined_up(job: Job, coef: Any, intercept: Any) -> Given:
+    data = job.data
+    if isinstance(coef, Mapping):
+        coef, intercept = _by_name(coef, intercept, data.names)
+    elif intercept is None and coef.shape[1] == data.design.n_columns + 1:
+        coef, intercept = coef[:, 1:], coef[:, 0]
+    if data.kind == "symmetric":
+        first = np.ravel(real_array(0.0 if intercept is None else intercept, "intercept"))[:1]
+        if len(coef) == len(data.classes) - 1 or (coef.any() and not coef[0].any() and not first.any()):
+            job = with_response(job, job.rows().response, data.classes, "reference")
+    stacked = job.coefficients(coef, intercept)
+    rounding, constant = rounding_of(stacked), Facts.of(job).constant()
+    if constant is not None and not stacked[0].any():
+        for column in np.flatnonzero(constant & stacked[1:].any(axis=1))[:1]:
+            value = data.design.moments.mean[column]
+            stacked[0], rounding[0] = value * stacked[column + 1], abs(value) * rounding[column + 1]
+            stacked[column + 1] = rounding[column + 1] = 0.0
+            return Given(job, stacked, rounding, int(column))
+    return Given(job, stacked, rounding)
+
+
+def _by_name(coef: Mapping[str, Any], intercept: Any, names: list[str]) -> tuple[Floats, Any]:
+    columns = set(names)
+    for name in coef:
+        if name in _INTERCEPT_NAMES and name not in columns and intercept is None:
+            intercept = coef[name]
+        elif name not in columns:
+            raise InputError(f"coef names {name!r}, which is not a column.{suggestion(name, names)}")
+    if missing := [name for name in names if name not in coef]:
+        raise InputError(f"coef has no value for {listing(missing)}.")
+    return np.atleast_2d(real_array([coef[name] for name in names], "coef").T), intercept
+
+
+def rounding_of(values: Floats) -> Floats:
+    """Half a unit in the last place, whether they were cut to so many decimals or significant digits."""
+    sizes = np.abs(values)
+    shown = sizes[sizes > 0]
+    shown = shown[:: len(shown) // _DIGITS_SAMPLE + 1]
+    if not len(shown):
+        return np.zeros(values.shape)
+    written = [Decimal(repr(value)).normalize().as_tuple() for value in shown.tolist()]
+    last_place = min(int(each.exponent) for each in written)
+    digits = min(max(len(each.digits) for each in written), 15)
+    if shown.max() < 1e38 and (shown.astype(np.float32) == shown).all():
+        digits = min(digits, 7)
+    leading = np.floor(np.log10(np.where(sizes > 0, sizes, 1e-280)))
+    rounding: Floats = 0.5 * 10.0 ** np.maximum(leading + 1 - digits, min(last_place, 0))
+    return rounding

@@ -1,0 +1,200 @@
+"""Which hypothesis to believe, if any."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.conventions.facts import Facts
+from ogive.conventions.forensics.given import Given
+from ogive.conventions.forensics.hypotheses import Hypothesis, hypotheses
+from ogive.conventions.forensics.readings import readings
+from ogive.conventions.objective import Objective
+from ogive.errors import InputError
+from ogive.solve.problem import Problem
+from ogive.solve.records import Limits
+from ogive.solve.solver import identified, lowest_possible, solve
+
+Status: TypeAlias = Literal["identified", "ambiguous", "none"]
+
+# A hypothesis stays in the running unless the best is e to this power times as likely.
+_MARGIN = 4.0
+# To convince, a penalty leaves little of the gradient unexplained, and would seldom come so near by luck.
+_MISFIT, _LUCK = 0.1, 1e-3
+# Lambdas within this share of each other, or L1 ratios within this distance, are the same finding.
+_SAME = 0.03
+# Relative gaps: within the first, coefficients solve an objective; beyond the second they do not.
+_SOLVED, UNSOLVED = 1e-4, 1e-2
+# "No penalty" is said only if any that is too weak to be seen has a C above this.
+_UNSEEN_COST = 30.0
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`best` is the objective to report. If ambiguous, it is kept only where its rivals share its penalty."""
+
+    status: Status
+    best: Hypothesis | None
+    candidates: list[Hypothesis]
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """The optimum in raw units, which is None if there is none, and the proven gap of the start."""
+
+    coef: Floats | None
+    gap: float
+
+
+def judge(given: Given) -> Verdict:
+    found: list[Hypothesis] = []
+    for reading in readings(given) if given.coef[1:].any() else ():
+        with np.errstate(all="ignore"):
+            found += hypotheses(given, reading)
+        found.sort(key=lambda each: -each.log_odds)
+        # No other reading could overturn so close a fit.
+        if found and found[0].misfit < 1e-3 and found[0].spare > 2:
+            break
+    if not found:
+        return Verdict("none" if given.coef[1:].any() else "ambiguous", None, [])
+    best, facts = found[0], Facts.of(given.job)
+    running = [each for each in found if each.log_odds >= best.log_odds - _MARGIN]
+    if _convinces(best):
+        return _among(running, given)
+    solved = [each for each in found if not each.objective.strength and each.excess <= _SOLVED]
+    unseen = max(each.objective.strength + 2 * each.lam_error for each in running)
+    if solved and unseen * facts.total_weight() * _UNSEEN_COST <= 1 and solved[0].weight_error == 0:
+        unpenalised = replace(solved[0], lam_error=unseen)
+        return Verdict("identified", unpenalised, [unpenalised])
+    if best.excess <= UNSOLVED and (best.solver_excess <= _SOLVED or best.misfit <= _MISFIT):
+        return Verdict("ambiguous", None, _distinct(running))
+    return Verdict("none", None, _distinct(running)[:3])
+
+
+def _among(running: list[Hypothesis], given: Given) -> Verdict:
+    """The first convinces. Of those that say the same, the one with the fewest unknowns speaks for them."""
+    same = [each for each in running if _same_finding(running[0], each) and _convinces(each)]
+    best = _tidied(max(same, key=lambda each: (each.intercept_error == 0, each.spare)), given)
+    rivals = _distinct([each for each in running if not _same_finding(running[0], each)])
+    if not all(_same_objective(best, each, given) for each in rivals):
+        return Verdict("ambiguous", None, [best, *rivals])
+    if _hides_intercept(best):
+        penalised = replace(best.objective, fit_intercept=True, intercept_penalty=1.0)
+        rivals.append(replace(best, objective=penalised))
+    return Verdict("ambiguous" if rivals else "identified", best, [best, *rivals])
+
+
+def _hides_intercept(hypothesis: Hypothesis) -> bool:
+    """A lasso that penalises the intercept may have set it to 0, which looks like having none."""
+    objective, reading = hypothesis.objective, hypothesis.reading
+    if objective.fit_intercept or objective.standardize or objective.kind == "symmetric":
+        return False
+    pull = np.abs(reading.design.evaluate(reading.coef)[1][0]).max()
+    return bool(pull < objective.strength * objective.l1_ratio)
+
+
+def _convinces(hypothesis: Hypothesis) -> bool:
+    return (
+        hypothesis.misfit <= _MISFIT
+        and hypothesis.misfit**hypothesis.spare <= _LUCK
+        and hypothesis.excess <= UNSOLVED
+        and hypothesis.lam_error <= _SAME / 2 * hypothesis.objective.strength
+        and hypothesis.ratio_error <= _SAME / 2
+    )
+
+
+def _same_numbers(one: Hypothesis, other: Hypothesis) -> bool:
+    first, second = one.objective, other.objective
+    return (
+        math.isclose(first.strength, second.strength, rel_tol=_SAME)
+        and abs(first.l1_ratio - second.l1_ratio) + other.ratio_error <= 2 * _SAME
+        and math.isclose(first.intercept_penalty, second.intercept_penalty, rel_tol=0.2, abs_tol=0.02)
+        and (first.grouped == second.grouped or first.l1_ratio < _SAME)
+        and (first.class_weight is None) == (second.class_weight is None)
+        and (one.reading.flipped, one.reading.scaled) == (other.reading.flipped, other.reading.scaled)
+    )
+
+
+def _same_finding(one: Hypothesis, other: Hypothesis) -> bool:
+    return _same_numbers(one, other) and one.objective.standardize == other.objective.standardize
+
+
+def _same_objective(one: Hypothesis, other: Hypothesis, given: Given) -> bool:
+    """Standardising changes nothing in columns that are standardised already."""
+    variance = given.job.data.design.moments.variance
+    return _same_numbers(one, other) and bool((np.abs(variance[variance > 0] - 1) < _SAME).all())
+
+
+def _distinct(found: list[Hypothesis]) -> list[Hypothesis]:
+    kept: list[Hypothesis] = []
+    for hypothesis in found:
+        if not any(_same_finding(each, hypothesis) for each in kept):
+            kept.append(hypothesis)
+    return kept
+
+
+def _shortest(value: float, error: float) -> tuple[int, float]:
+    """The number with the fewest digits within three standard errors, and its count of digits."""
+    room = max(min(3 * error, 0.01), 1e-11) * value
+    return next(
+        (digits, near)
+        for digits in range(1, 18)
+        if abs((near := float(f"{value:.{digits}g}")) - value) <= room
+    )
+
+
+def _tidied(hypothesis: Hypothesis, given: Given) -> Hypothesis:
+    """People type round numbers, so prefer one that fits as well: lambda or C, whichever is shorter."""
+    objective = hypothesis.objective
+    if isinstance(objective.class_weight, dict):
+        weights = {k: _shortest(w, hypothesis.weight_error)[1] for k, w in objective.class_weight.items()}
+        objective = replace(objective, class_weight=weights)
+    if objective.intercept_penalty:
+        scaling = _shortest(1 / objective.intercept_penalty, hypothesis.intercept_error)[1]
+        objective = replace(objective, intercept_penalty=1 / scaling)
+        if given.constant is not None:
+            columns = np.arange(len(given.coef) - 1)
+            objective = replace(objective, penalty_factor=np.where(columns == given.constant, np.inf, 1.0))
+    if objective.mixed:
+        ratio = _shortest(objective.l1_ratio, hypothesis.ratio_error / objective.l1_ratio)[1]
+        objective = replace(objective, l1_ratio=ratio)
+    facts, error = Facts.of(given.job), hypothesis.lam_error / objective.strength
+    (lam_digits, lam), (digits, cost) = (
+        _shortest(objective.strength, error),
+        _shortest(objective.cost(facts), error),
+    )
+    if digits < lam_digits:
+        lam = 1 / (cost * facts.total_weight(objective.class_weight))
+    return replace(hypothesis, objective=replace(objective, strength=lam))
+
+
+def optimum(
+    facts: Facts, objective: Objective, start: Floats | None, centre: Floats | None = None
+) -> Optimum:
+    """With a `centre`, an intercept that is penalised or absent is that of the centred columns."""
+    job = facts.posed(objective)
+    problem = job.unit.scaled(objective.lam(facts))
+    if centre is not None and not objective.free_intercept:
+        problem = Problem(problem.design.centred(centre), problem.penalty)
+    try:
+        reduced, aliased = identified(problem)
+    except InputError:  # too many unpenalised coefficients
+        return Optimum(None, math.inf)
+    start = None if start is None else problem.from_raw(start)
+    solution = solve(
+        reduced,
+        Limits(tol=1e-10),
+        None if start is None or len(aliased) else problem.penalty.feasible(start.copy()),
+    )
+    floor = lowest_possible(solution)
+    if solution.separation is not None or not floor > 0:
+        return Optimum(None, math.inf)
+    coef = job.accept(
+        problem, replace(solution, certificate=replace(solution.certificate, converged=True)), 0.0, aliased
+    )
+    reached = math.inf if start is None else max(problem.at(start).objective, solution.objective)
+    return Optimum(coef.stacked()[-job.data.design.classes.outputs :].T, (reached - floor) / floor)

@@ -1,0 +1,110 @@
+"""The canonical objective, which every tool is read into and written from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.design.storage import real_array
+from ogive.errors import InputError
+from ogive.model.result import Kind
+
+if TYPE_CHECKING:
+    from ogive.conventions.facts import Facts
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Objective:
+    """`ogive.fit`'s options. `strength` is lambda, or if `summed` lambda times the total weight.
+
+    Keeping the two apart lets tools that agree on it be translated without the data.
+    """
+
+    strength: float = 0.0
+    summed: bool = False
+    l1_ratio: float = 0.0
+    standardize: bool = False
+    fit_intercept: bool = True
+    intercept_penalty: float = 0.0
+    penalty_factor: Floats | None = None
+    l2_factor: Floats | None = None
+    lower: Floats | None = None
+    upper: Floats | None = None
+    grouped: bool = False
+    kind: Kind = "binary"
+    class_weight: Any = None
+
+    def lam(self, facts: Facts) -> float:
+        convert = self.summed and self.strength
+        return self.strength / facts.total_weight(self.class_weight) if convert else self.strength
+
+    def cost(self, facts: Facts) -> float:
+        """The C of scikit-learn and LIBLINEAR."""
+        if not self.strength:
+            return np.inf
+        return 1 / (self.strength * (1.0 if self.summed else facts.total_weight(self.class_weight)))
+
+    def options(self) -> dict[str, Any]:
+        """The options that a job can change without reading the rows again."""
+        others = "strength", "summed", "kind", "class_weight"
+        return {name: value for name, value in vars(self).items() if name not in others}
+
+    def rescaled(self, l1: float, l2: float) -> Objective:
+        """With the lasso part of the penalty multiplied by `l1`, and the ridge part by `l2`."""
+        lasso, ridge = self.l1_ratio * l1, (1 - self.l1_ratio) * l2
+        return replace(self, strength=self.strength * (lasso + ridge), l1_ratio=lasso / (lasso + ridge))
+
+    @property
+    def mixed(self) -> bool:
+        return 0 < self.l1_ratio < 1
+
+    @property
+    def free_intercept(self) -> bool:
+        return self.fit_intercept and not self.intercept_penalty
+
+    def factors(self, columns: int) -> tuple[Floats, Floats]:
+        """Each column's factors for the lasso part and for the ridge part."""
+        lasso = np.ones(columns) if self.penalty_factor is None else self.penalty_factor
+        return lasso, lasso if self.l2_factor is None else self.l2_factor
+
+    def plainest(self) -> Objective:
+        """The same objective, without the options that have no effect."""
+        lasso, ridge = self.penalty_factor, self.l2_factor
+        if ridge is not None:
+            lasso = self.factors(len(ridge))[0]
+            if not self.mixed or np.array_equal(lasso, ridge):
+                kept = lasso if self.l1_ratio else ridge
+                lasso, ridge = np.where(np.isinf(lasso + ridge), np.inf, kept), None
+        if lasso is not None and not (self.strength and (lasso.any() or ridge is not None)):
+            lasso, ridge = np.where(np.isinf(lasso), np.inf, float(not self.strength)), None
+        if lasso is not None and ridge is None and (lasso == 1).all():
+            lasso = None
+        plain = replace(self, penalty_factor=lasso, l2_factor=ridge)
+        if not self.strength:
+            plain = replace(plain, l1_ratio=0.0, standardize=False, intercept_penalty=0.0)
+        return replace(plain, grouped=plain.grouped and plain.l1_ratio > 0 and plain.kind != "binary")
+
+
+def per_column(name: str, given: Any, facts: Facts, signed: bool = False) -> Floats | None:
+    """A number for each column, or one for all. A bound may have a row for each class."""
+    if given is None:
+        return None
+    values = real_array(given, name).astype(np.float64)
+    if np.isnan(values).any() or not (signed or (values >= 0).all()):
+        raise InputError(f"{name} must hold numbers{'' if signed else ', each 0 or more'}.")
+    values = values[0] if values.ndim == 2 and len(values) == 1 else values
+    count = facts.columns(values)
+    if values.ndim > 1 + signed or values.shape[-1:] not in ((), (count,)):
+        raise InputError(
+            f"{name} needs an entry for each of the {count:,} columns, not the shape {values.shape}."
+        )
+    return np.full(count, values) if values.ndim == 0 else values
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)

@@ -1,0 +1,77 @@
+"""The tools by name, and their parameters checked."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from ogive.conventions.draft import Draft
+from ogive.conventions.facts import Facts
+from ogive.conventions.objective import Objective
+from ogive.conventions.tools import glm, glmnet, glum, liblinear, native, sklearn, spark, statsmodels
+from ogive.errors import InputError, suggestion
+
+
+class Tool(Protocol):
+    """A module of `tools`. `DEFAULTS` shape the objective, and the parameters in `STEERING` do not."""
+
+    TITLE: str
+    DEFAULTS: dict[str, Any]
+    STEERING: str
+
+    def read(self, params: Mapping[str, Any], facts: Facts) -> Objective: ...
+
+    def write(self, draft: Draft) -> dict[str, Any]:
+        """The parameters, with None for those that are left out."""
+
+    def call(self, params: Mapping[str, Any], draft: Draft) -> str: ...
+
+
+TOOLS: dict[str, Tool] = {
+    "sklearn": sklearn,
+    "liblinear": liblinear,
+    "glmnet": glmnet,
+    "glm": glm,
+    "statsmodels": statsmodels,
+    "spark": spark,
+    "glum": glum,
+    "ogive": native,
+}
+# What each tool calls the row weights.
+WEIGHTS = {
+    "sklearn": "sample_weight",
+    "glum": "sample_weight",
+    "statsmodels": "var_weights freq_weights",
+    "spark": "weightCol",
+}
+
+
+def find_tool(name: Any) -> Tool:
+    if not isinstance(name, str) or name not in TOOLS:
+        raise InputError(f"There is no tool {name!r}.{suggestion(name, TOOLS)}")
+    return TOOLS[name]
+
+
+def checked(tool: Tool, params: Mapping[str, Any]) -> dict[str, Any]:
+    """Every parameter that shapes the objective. R's "." may be written "_", and lambda as lambda_."""
+    known, given = [*tool.DEFAULTS, *tool.STEERING.split()], {}
+    for written, value in params.items():
+        name = "lambda" if written == "lambda_" else str(written).replace(".", "_")
+        if name not in known:
+            raise InputError(
+                f"Ogive knows no parameter {written!r} of {tool.TITLE}.{suggestion(name, known)}"
+            )
+        if name in given:
+            raise InputError(f"{written!r} is given twice, in two spellings.")
+        given[name] = value
+    return {name: given.get(name, default) for name, default in tool.DEFAULTS.items()}
+
+
+def split_weights(name: str, params: Mapping[str, Any], weights: Any) -> tuple[dict[str, Any], Any]:
+    """The parameters without the row weights, and those, under whichever name they came."""
+    rest = dict(params)
+    found = [rest.pop(own, None) for own in WEIGHTS.get(name, "").split()]
+    given = [each for each in (weights, *found) if each is not None]
+    if len(given) > 1 or any(isinstance(each, str) for each in given):
+        raise InputError("Pass the row weights once, as an array: weights=...")
+    return rest, given[0] if given else None

@@ -1,0 +1,119 @@
+"""`translate`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ogive.conventions.draft import Draft
+from ogive.conventions.facts import Facts, shape_of
+from ogive.conventions.objective import Objective
+from ogive.conventions.registry import TOOLS, checked, find_tool, split_weights
+from ogive.design.storage import real_array
+from ogive.errors import InputError
+from ogive.model.data import without_option_to_drop
+from ogive.model.job import open_job
+from ogive.model.options import Options, require_count
+from ogive.model.part import is_model_matrix
+from ogive.model.printed import Printed
+
+if TYPE_CHECKING:
+    from ogive.report.summary import Summary
+
+
+@dataclass(frozen=True, repr=False)
+class Translation(Printed):
+    """An objective in the parameters of `target`.
+
+    `call` is source code that fits it, with a tight tolerance. If `exact` is false, the parameters alone give
+    other coefficients, and `notes` say how to get the same ones, or that there is no way.
+    """
+
+    target: str
+    params: dict[str, Any]
+    call: str
+    exact: bool
+    notes: list[str]
+
+    def summary(self) -> Summary:
+        from ogive.report.conventions import summarise_translation
+
+        return summarise_translation(self)
+
+
+def translate(
+    params: Mapping[str, Any],
+    *,
+    source: str,
+    target: str,
+    X: Any = None,
+    y: Any = None,
+    weights: Any = None,
+    trials: Any = None,
+    offset: Any = None,
+    rows: int | None = None,
+) -> Translation:
+    """One tool's parameters as another's.
+
+    Args:
+        params: The parameters of `source`, as for `fit_like`.
+        source, target: Any of the tools of `fit_like`, or "ogive".
+        X, weights, trials, offset: The data, which many translations depend on.
+        y: Needed for class weights, and for more than two classes.
+        rows: The number of rows, which is often enough in place of X.
+
+    >>> translate({"C": 2}, source="sklearn", target="glmnet", rows=50).params["lambda"]
+    0.01
+    """
+    reader = find_tool(source)
+    find_tool(target)
+    if not isinstance(params, Mapping):
+        raise InputError(f"params must map the names of parameters to their values, not {params!r}.")
+    params, weights = split_weights(source, params, weights)
+    params = checked(reader, params)
+    if rows is not None:
+        require_count("rows", rows, 2)
+    if X is None:
+        if any(each is not None for each in (y, weights, trials)):
+            raise InputError("y, weights and trials need X as well.")
+        facts = Facts(row_count=rows, has_offset=offset is not None)
+        return written(reader.read(params, facts), target, facts)
+    labelled = y is not None or (is_model_matrix(X) and X.y is not None)
+    options = Options(weights=weights, trials=trials)
+    if not labelled:
+        y, options = _stand_in_labels(X, options)
+    with without_option_to_drop(), open_job(X, y, options, penalised=True) as job:
+        facts = Facts.of(job)
+        counted = trials is not None or (is_model_matrix(X) and X.trials is not None)
+        facts = replace(
+            facts, labelled=labelled, counted=counted, has_offset=facts.has_offset or offset is not None
+        )
+        return written(reader.read(params, facts), target, facts)
+
+
+def _stand_in_labels(X: Any, options: Options) -> tuple[Any, Options]:
+    """Half a success in each trial, which lets X be read and weighed as for a fit."""
+    trials = np.ones(shape_of(X)[:1]) if options.trials is None else real_array(options.trials, "trials")
+    trials = np.full(shape_of(X)[:1], trials) if trials.ndim == 0 else trials
+    return trials / 2, replace(options, trials=trials)
+
+
+def written(objective: Objective, target: str, facts: Facts) -> Translation:
+    tool = TOOLS[target]
+    draft = Draft(tool.TITLE, objective, facts)
+    params = {name: _plain(value) for name, value in tool.write(draft).items() if value is not None}
+    return Translation(target, params, tool.call(params, draft), draft.exact, draft.notes)
+
+
+def _plain(value: Any) -> Any:
+    """Python's own types, and numbers without the last digits that arithmetic has blurred."""
+    if isinstance(value, Mapping):
+        return {
+            key.item() if isinstance(key, np.generic) else key: _plain(each) for key, each in value.items()
+        }
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    return float(f"{value:.14g}") if isinstance(value, float) else value
