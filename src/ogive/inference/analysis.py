@@ -4,24 +4,34 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Indices
+from ogive.design.chunks import is_dask, is_lazy_frame
+from ogive.design.gpu import chosen_device, moved
 from ogive.design.rows import Rows, class_probabilities
+from ogive.design.storage import as_matrix
 from ogive.errors import InputError
 from ogive.inference.likelihood import Likelihood, likelihood_of
 from ogive.inference.optimum import Optimum
 from ogive.inference.origin import Columns, Origin
+from ogive.inference.predictions import prediction_columns
+from ogive.inference.profile import profile_limits, signed_roots
 from ogive.inference.sandwich import COVARIANCES, cluster_root, robust_root
+from ogive.inference.submodels import lr_columns
 from ogive.inference.wald import critical_value, p_values, row_norms, wald_columns
 from ogive.inference.weighting import Weighting
 from ogive.kernels.threads import computing
 from ogive.model.job import Job
 from ogive.model.options import require_choice
+from ogive.model.part import is_table
+from ogive.model.prediction import encoded_rows
 from ogive.model.printed import Printed
 from ogive.model.result import Fit
 
@@ -61,7 +71,6 @@ class Analysis(Printed):
     _optimum: Optimum | None
     _weighting: Weighting
     _origin: Origin
-    _offset_columns: tuple[str, ...]
 
     @property
     def formula(self) -> str | None:
@@ -77,13 +86,13 @@ class Analysis(Printed):
         return self._optimum is not None
 
     @property
-    def dropped_rows(self) -> int:
-        """How many rows were left out for a missing value. `fit.dropped` counts them by column."""
-        return self._origin.passed - self._origin.fitted
+    def dropped_rows(self) -> int | None:
+        """How many rows were left out for a missing value, if known. `fit.dropped` counts them by column."""
+        return None if self._origin.passed is None else self._origin.passed - self._origin.fitted
 
     @cached_property
     def _likelihood(self) -> Likelihood:
-        with computing():
+        with self._computing():
             return likelihood_of(self._job, self._weighting, self._coef, self._loss)
 
     @property
@@ -169,7 +178,7 @@ class Analysis(Printed):
         aliased = np.append(False, np.isin(names[1:], fit.aliased))[places // outputs]
         stacked = np.column_stack((np.atleast_1d(fit.intercept), np.atleast_2d(fit.coef)))[-outputs:]
         numbers = {"estimate": np.where(aliased, np.nan, stacked.T.ravel()[places])}
-        with computing():
+        with self._computing():
             if self.has_errors or cov != "model" or cluster is not None or ci != "wald":
                 numbers = self._tests(numbers["estimate"], cov, cluster, ci, reach)
             ends = {"estimate": "odds_ratio", "conf_low": "odds_ratio_low", "conf_high": "odds_ratio_high"}
@@ -178,7 +187,7 @@ class Analysis(Printed):
         return {**classes, "term": names[places // outputs], **numbers, "aliased": aliased}
 
     @property
-    def _places(self) -> Any:
+    def _places(self) -> Indices:
         """Where the rows of the table lie among the flattened coefficients."""
         first = 0 if self.fit.settings.fit_intercept else 1
         return np.arange(self._coef.size).reshape(self._coef.shape)[first:].T.ravel()
@@ -193,8 +202,6 @@ class Analysis(Printed):
         error[~np.isin(places, optimum.information.free)] = np.nan
         columns = wald_columns(estimate, error, reach)
         if ci == "profile":
-            from ogive.inference.profile import profile_limits, signed_roots
-
             self._require_likelihood("Profile intervals")
             columns["conf_low"], columns["conf_high"] = profile_limits(optimum, reach)[:, places]
             if self.fit.settings.firth:
@@ -205,14 +212,61 @@ class Analysis(Printed):
     def covariance(self, cov: str = "model", cluster: Any = None) -> Floats:
         """The covariance of the estimates, in the order of `table`. It is NaN where they are aliased."""
         optimum = self._exact("Covariances")
-        with computing():
+        with self._computing():
             root = optimum.raw(self._root(cov, cluster))[self._places]
         root[~np.isin(self._places, optimum.information.free)] = np.nan
         matrix: Floats = root @ root.T
         return matrix
 
+    def lr_tests(self) -> Any:
+        """A likelihood-ratio test of each term on the rows fitted: term, df, statistic and p_value.
+
+        These are R's `drop1` tests. A term that an interaction contains is tested without that interaction
+        (type II). Under Firth's correction they use the penalised likelihood, as logistf's `drop1` does.
+        """
+        optimum = self._exact("Likelihood-ratio tests")
+        self._require_likelihood("Likelihood-ratio tests")
+        with self._computing():
+            return self._origin.frame(lr_columns(self._job, optimum))
+
+    def marginal_effects(self, cov: str = "model", cluster: Any = None, level: float = 0.95) -> Any:
+        """How each variable moves the probability, as a weighted mean over the rows fitted.
+
+        A number has the `contrast` "slope", through every term that uses it. A factor has a row for each
+        level against its first. A multinomial model has them for each `class`. Offsets stay as they are.
+        """
+        from ogive.inference.effects import Effects
+
+        effects = Effects(self.fit, self._exact("Marginal effects"), self._origin, self._rows)
+        with self._computing():
+            return self._origin.frame(effects.columns(self._root(cov, cluster), critical_value(level)))
+
+    def predict(
+        self,
+        X: Any,
+        *,
+        cov: str = "model",
+        cluster: Any = None,
+        level: float = 0.95,
+        offset: Any = None,
+        unseen: str = "raise",
+        missing: str = "raise",
+    ) -> Any:
+        """For each row of X: probability, conf_low, conf_high, log_odds and its std_error.
+
+        A multinomial model has a line for each `row` and `class`. The last three options are `Fit.predict`'s.
+        """
+        if is_lazy_frame(X) or is_dask(X):
+            raise InputError("Intervals need the rows in memory. Load them, or use fit.predict_proba.")
+        reach, centre = critical_value(level), self._exact("Intervals").problem.design.centre
+        eta = moved(self.fit.decision_function(X, offset=offset, unseen=unseen, missing=missing), np)
+        with self._computing():
+            matrix, root = as_matrix(encoded_rows(self.fit, X, unseen, missing)[0]), self._root(cov, cluster)
+            columns = prediction_columns(matrix, centre, eta, self.fit.classes, root, reach)
+        return self._origin.frame(columns, X if is_table(X) else None)
+
     def in_sample(self) -> InSample:
-        with computing():
+        with self._computing():
             rows = self._rows()
             host, y = rows.matrix.to_host, rows.response.y
             outcomes = np.column_stack((1 - host(y), host(y))) if rows.binary else host(y).astype(np.float64)
@@ -251,6 +305,12 @@ class Analysis(Printed):
         from ogive.report.analysis import summarise_analysis
 
         return summarise_analysis(self)
+
+    @contextmanager
+    def _computing(self) -> Iterator[None]:
+        design = self._job.data.design
+        with computing(), chosen_device(None, design.response.y if isinstance(design, Rows) else None):
+            yield
 
     def _rows(self) -> Rows:
         return self._job.rows().centred(self._job.unit.design.centre)

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from ogive.arrays import Floats
+from ogive.design.chunks import is_dask, is_lazy_frame
+from ogive.design.gpu import moved
 from ogive.errors import InputError
 from ogive.inference.analysis import Analysis
 from ogive.inference.optimum import centred_coef, refine
@@ -74,16 +76,17 @@ def logit(
         drop_reference=not lam,
         also=[name for names in named.values() for name in names],
     )
-    if matrix.y is None:
+    if matrix.response is None:
         raise InputError(f"The formula {formula!r} has no response. Write it as 'y ~ ...'.")
-    passed = _count_rows(table)
     for role, given in per_row.items():
         if role in named:
-            per_row[role] = np.column_stack([matrix.extra[name] for name in named[role]])
-        elif hasattr(given, "__len__") and len(given) != passed:
-            raise InputError(f"The table has {passed:,} rows, but {role} has {len(given):,}.")
+            per_row[role] = given if isinstance(given, str) else _side_by_side(matrix, named[role])
+        elif (
+            is_model_matrix(matrix) and matrix.dropped and np.ndim(given) and len(given) != _count_rows(table)
+        ):
+            raise InputError(f"The table has {_count_rows(table):,} rows, but {role} has {len(given):,}.")
     keywords = {**options, **per_row, "firth": firth, "levels": None if by_column else levels}
-    return _analysis(matrix, None, lam, weight_kind, keywords, table, tuple(named.get("offset", ())))
+    return _analysis(matrix, None, lam, weight_kind, keywords, table)
 
 
 def analyze(
@@ -97,29 +100,23 @@ def analyze(
     array([1.98 , 1.085])
     """
     require_number("lam", lam)
-    table = _snapshot(X) if is_table(X) else None
-    return _analysis(X if table is None else table, y, lam, weight_kind, options, table, ())
+    table = _snapshot(X) if is_table(X) or hasattr(type(X), "columns") else None
+    return _analysis(X if table is None else table, y, lam, weight_kind, options, table)
 
 
 def _analysis(
-    X: Any,
-    y: Any,
-    lam: float,
-    weight_kind: str | None,
-    keywords: Mapping[str, Any],
-    table: Any,
-    offset_columns: tuple[str, ...],
+    X: Any, y: Any, lam: float, weight_kind: str | None, keywords: Mapping[str, Any], table: Any
 ) -> Analysis:
     options = (Options if lam else _Identified).from_keywords(keywords)
     _check(options, lam, weight_kind)
     with open_job(X, y, options, penalised=lam > 0) as job:
-        origin = Origin(table, _rows_passed(X, y, table, job), job.data.kept)
+        origin = Origin(table, _rows_passed(X, y, table, job), job.data.design.n_rows, job.data.kept)
         weighting = Weighting(weight_kind, job.data.weighted, _trials(X, job, origin))
         estimate, optimum = job.solve(float(lam)), None
         if not (lam or estimate.settings.bounded):
             estimate, optimum = refine(job, estimate)
         coef = centred_coef(job, estimate) if optimum is None else optimum.point.coef
-        return Analysis(estimate.fit(), job, coef, estimate.loss, optimum, weighting, origin, offset_columns)
+        return Analysis(estimate.fit(), job, coef, estimate.loss, optimum, weighting, origin)
 
 
 def _check(options: Options, lam: float, weight_kind: str | None) -> None:
@@ -139,12 +136,20 @@ def _check(options: Options, lam: float, weight_kind: str | None) -> None:
 
 def _snapshot(table: Any) -> Any:
     """A shallow copy, so that sorting or editing the user's data frame later changes no result."""
-    return table.collect() if type(table).__name__ == "LazyFrame" else copy.copy(table)
+    return table if is_lazy_frame(table) or is_dask(table) else copy.copy(table)
 
 
 def _column_names(given: Any) -> list[str]:
     names = list(given) if isinstance(given, list | tuple) else [given]
     return names if all(isinstance(name, str) for name in names) else []
+
+
+def _side_by_side(matrix: Any, names: list[str]) -> Floats:
+    if not is_model_matrix(matrix):
+        raise InputError(
+            "A list of columns cannot be used with data that are read in pieces. Load them first."
+        )
+    return np.column_stack([matrix.extra[name] for name in names])
 
 
 def _count_rows(table: Any) -> int:
@@ -153,21 +158,24 @@ def _count_rows(table: Any) -> int:
     return Table(table).n_rows
 
 
-def _rows_passed(X: Any, y: Any, table: Any, job: Job) -> int:
-    kept = job.data.kept
-    if kept is None:
-        return job.data.design.n_rows
-    if table is not None:
-        return _count_rows(table)
-    # A model matrix does not know how many rows were dropped after its last.
-    return int(kept[-1]) + 1 if is_model_matrix(X) else len(y)
+def _rows_passed(X: Any, y: Any, table: Any, job: Job) -> int | None:
+    data = job.data
+    if len(data.dropped) <= 1:
+        return data.design.n_rows + sum(data.dropped.values())
+    if data.kept is None or (table is None and is_model_matrix(X)):
+        return None
+    return len(y) if table is None else _count_rows(table)
 
 
 def _trials(X: Any, job: Job, origin: Origin) -> Floats | None:
     """The trials of the rows fitted, if there are weights to tell them from."""
-    trials = X.trials if is_model_matrix(X) and X.trials is not None else job.options.trials
-    if trials is None or not job.data.weighted:
+    trials, outcome = job.options.trials, job.data.encoding and job.data.encoding.outcome
+    if not job.data.weighted or (trials is None and not (outcome and len(outcome.sources) == 2)):
         return None
-    values = np.asarray(trials, np.float64).ravel()
     count = job.rows().n_rows
+    if is_model_matrix(X) and (trials is None or isinstance(trials, str)):
+        trials = X.trials if trials is None else X.extra[trials]
+    elif isinstance(trials, str):
+        trials = origin.column(trials, "trials").decoded()
+    values = np.asarray(moved(trials, np), np.float64).ravel()
     return np.broadcast_to(values, count) if len(values) in (1, count) else values[origin.kept]

@@ -9,17 +9,11 @@ from functools import partial
 
 import numpy as np
 
-from ogive.arrays import Floats, Indices
+from ogive.arrays import Floats
 from ogive.design.rows import Rows
-from ogive.errors import ConvergenceError
+from ogive.inference.submodels import on_columns, solve_submodel
 from ogive.inference.weighting import Weighting
 from ogive.model.job import Job
-from ogive.solve.problem import Problem
-from ogive.solve.records import Limits, Solution, with_intercept
-from ogive.solve.solver import solve
-
-# A difference of deviances needs absolute accuracy, so on many rows the usual tolerance is too loose.
-_TIGHT = Limits(tol=1e-12)
 
 
 @dataclass(frozen=True)
@@ -53,21 +47,6 @@ def likelihood_of(job: Job, weighting: Weighting, coef: Floats, loss: float) -> 
     )
 
 
-def solve_tightly(problem: Problem, start: Floats | None = None) -> Solution:
-    """The optimum of a submodel, as closely as rounding allows. It is finite, since the full model's is."""
-    solution = solve(problem, _TIGHT, start)
-    gap = solution.certificate.gap
-    if gap is None or gap > Limits().tol:
-        raise ConvergenceError(
-            f"A submodel did not converge: {solution.trouble or 'it is all but separated'}."
-        )
-    return solution
-
-
-def on_columns(problem: Problem, columns: Indices) -> Problem:
-    return Problem(problem.design.select(columns), problem.penalty.select(with_intercept(columns)))
-
-
 def _null_loss(job: Job) -> float:
     """The null model keeps the offset, and has an intercept only if the model has."""
     classes = job.data.design.classes
@@ -75,7 +54,7 @@ def _null_loss(job: Job) -> float:
         entropy = -float(classes.shares @ np.log(classes.shares))
         return entropy if job.terms.fit_intercept else math.log(len(classes.shares))
     null = on_columns(job.unit.scaled(0.0), np.empty(0, np.intp))
-    return solve_tightly(null).loss if job.terms.fit_intercept else null.at(null.null_coef()).loss
+    return solve_submodel(null).loss if job.terms.fit_intercept else null.at(null.null_coef()).loss
 
 
 def _entropy(rows: Rows) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -19,15 +20,15 @@ Columns: TypeAlias = dict[str, Array]
 
 @dataclass(frozen=True)
 class Origin:
-    """`table` is None if the data were arrays. Of the rows `passed`, those at `kept` were fitted, or all."""
+    """`table` is None if the data were arrays. Of the rows `passed`, those at `kept` were fitted, or all.
+
+    `passed` is None where rows were dropped before they could be counted.
+    """
 
     table: Any
-    passed: int
+    passed: int | None
+    fitted: int
     kept: Indices | None
-
-    @property
-    def fitted(self) -> int:
-        return self.passed if self.kept is None else len(self.kept)
 
     def column(self, given: Any, role: str) -> Column:
         """A column by name, or given whole, with an entry for each row passed or for each row fitted."""
@@ -39,8 +40,9 @@ class Origin:
             )
         column = Table(self.table)[given] if isinstance(given, str) else Table({role: given})[role]
         count = len(column.values)
-        if count not in (self.passed, self.fitted):
-            raise InputError(f"The data have {self.passed:,} rows, but {role} has {count:,}.")
+        long_enough = self.passed is None and self.kept is not None and count > self.kept[-1]
+        if count not in (self.passed, self.fitted) and not long_enough:
+            raise InputError(f"The data have {self.passed or self.fitted:,} rows, but {role} has {count:,}.")
         rows = None if count == self.fitted else self.kept
         if column.missing is not None:
             lost = np.count_nonzero(column.missing if rows is None else column.missing[rows])
@@ -50,11 +52,16 @@ class Origin:
                 )
         return column if rows is None else column.take(rows)
 
+    def inputs(self, names: Iterable[str]) -> dict[str, Column]:
+        if self.table is None:
+            raise InputError("This needs the table, which a model matrix does not keep. Use ogive.logit.")
+        return {name: self.column(name, name) for name in names}
+
     def frame(self, columns: Columns, like: Any = None) -> Any:
         """A pandas or Arrow table if `like`, or else the data, is one, and otherwise a Polars one."""
         model = self.table if like is None else like
         libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
-        if "pandas" in libraries:
+        if "pandas" in libraries or ("dask" in libraries and hasattr(type(model), "columns")):
             return sys.modules["pandas"].DataFrame(columns)
         if "pyarrow" in libraries:
             return sys.modules["pyarrow"].table(columns)

@@ -1,0 +1,112 @@
+"""Fits to the same rows with some coefficients held still, and the likelihood-ratio tests that they give."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ogive.arrays import Floats, Indices, Mask
+from ogive.errors import ConvergenceError
+from ogive.inference.optimum import Optimum
+from ogive.inference.origin import Columns
+from ogive.model.job import Job
+from ogive.solve.firth import FirthProblem, solve_firth
+from ogive.solve.problem import Problem
+from ogive.solve.records import Limits, Solution, with_intercept
+from ogive.solve.solver import identified, solve
+
+# A difference of deviances needs absolute accuracy, so on many rows the usual tolerance is too loose.
+_TIGHT = Limits(tol=1e-12)
+
+
+def solve_submodel(problem: Problem, start: Floats | None = None) -> Solution:
+    """The optimum, as closely as rounding allows. It is finite, since the full model's is."""
+    if isinstance(problem, FirthProblem):
+        solution = solve_firth(problem, Limits(), start, goal=_TIGHT.tol / 100)
+    else:
+        solution = solve(problem, _TIGHT, start)
+    gap = solution.certificate.gap
+    if not (solution.certificate.converged or (gap is not None and gap <= Limits().tol)):
+        raise ConvergenceError(
+            f"A submodel did not converge: {solution.trouble or 'it is all but separated'}."
+        )
+    return solution
+
+
+def on_columns(problem: Problem, columns: Indices) -> Problem:
+    return Problem(problem.design.select(columns), problem.penalty.select(with_intercept(columns)))
+
+
+def held(optimum: Optimum, where: Mask, value: float, start: Floats) -> Floats:
+    """The best coefficients with those `where` at `value` in raw units. Firth's prior is unchanged."""
+    full = problem = optimum.problem
+    # Centring changes what the intercept means.
+    raw = bool(where[0].any()) and full.design.centre is not None
+    if raw:
+        problem, start = Problem(full.design.centred(None), full.penalty), full.to_raw(start)
+        if isinstance(full, FirthProblem):
+            problem = FirthProblem.of(problem, optimum.total_weight, full.to_raw(optimum.point.coef))
+    if isinstance(problem, FirthProblem):
+        problem = problem.holding(where, value)
+    else:
+        problem = Problem(problem.design, problem.penalty.pinning(where, value))
+    coef = solve_submodel(problem, start).coef
+    return full.from_raw(coef) if raw else coef
+
+
+@dataclass(frozen=True)
+class _Score:
+    """A model's objective and its number of coefficients."""
+
+    objective: float
+    rank: int
+
+
+def lr_columns(job: Job, optimum: Optimum) -> Columns:
+    """Each term against the model without it, where both lack the interactions that contain the term."""
+    from scipy.special import chdtrc
+
+    encoding, names = job.data.encoding, job.data.names
+    if encoding is None:
+        labels, spans = names, [range(column, column + 1) for column in range(len(names))]
+        features = [{column} for column in range(len(names))]
+    else:
+        labels, spans = [term.label for term in encoding.terms], [term.columns for term in encoding.terms]
+        features = [{part.feature for part in term.parts} for term in encoding.terms]
+    scores = {frozenset[int](): _Score(optimum.point.objective, optimum.rank)}
+
+    def without(terms: frozenset[int]) -> _Score:
+        if terms not in scores:
+            gone = np.array([column for term in terms for column in spans[term]], np.intp)
+            scores[terms] = _without(job, optimum, gone)
+        return scores[terms]
+
+    df, statistic = np.zeros(len(labels), np.int64), np.zeros(len(labels))
+    for term, own in enumerate(features):
+        above = frozenset(other for other, theirs in enumerate(features) if own < theirs)
+        larger, smaller = without(above), without(above | {term})
+        df[term] = larger.rank - smaller.rank
+        statistic[term] = 2 * optimum.total_weight * max(smaller.objective - larger.objective, 0.0)
+    statistic[df == 0] = np.nan
+    return {"term": np.array(labels, str), "df": df, "statistic": statistic, "p_value": chdtrc(df, statistic)}
+
+
+def _without(job: Job, optimum: Optimum, columns: Indices) -> _Score:
+    coef, root = optimum.point.coef, optimum.root
+    where = np.zeros(coef.shape, bool)
+    where[columns + 1] = True
+    # The optimum of the quadratic model under the constraint.
+    start = coef - (root @ np.linalg.lstsq(root[where.ravel()], coef[where])[0]).reshape(coef.shape)
+    if isinstance(optimum.problem, FirthProblem):
+        lost = np.count_nonzero(where & ~optimum.problem.penalty.pattern.pinned)
+        return _Score(
+            optimum.problem.at(held(optimum, where, 0.0, start)).objective, optimum.rank - int(lost)
+        )
+    # A column that was aliased with those that go may now count.
+    kept = np.flatnonzero(~where[1:, 0])
+    problem = identified(on_columns(job.unit.scaled(0.0), kept))[0]
+    rank = int(np.count_nonzero(~problem.penalty.pattern.pinned))
+    if not rank:
+        return _Score(problem.at(problem.null_coef()).objective, 0)
+    return _Score(solve_submodel(problem, start[with_intercept(kept)]).objective, rank)
