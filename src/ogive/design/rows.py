@@ -145,6 +145,9 @@ class Rows(Design):
             loss, gradient, state = self.matrix.softmax(
                 self.every_class(coef), self.centre, self.response, self.weights
             )
+            if not self.classes.baseline:
+                # It sums to zero over the classes, and no step could remove a rounding error in that sum.
+                gradient -= gradient @ np.full((coef.shape[1], 1), 1 / coef.shape[1])
             gradient = self._own_classes(gradient)
         self._evaluated = [(coef, state), *self._evaluated]
         return loss, gradient

@@ -111,7 +111,9 @@ class Curvature:
         step = self._direction(model, point, penalty)
         if model.coef is not point.coef and self._steps_left(step, wanted) > refresh_passes + 2:
             if self.age <= 3 and step.gain < 1e-3 * point.objective:
-                self.rows = self._sample_size(4 * self.rows)  # staleness cannot be the cause
+                # So young a matrix is not stale. It is too coarse.
+                self.rough &= self.rows < self.design.n_rows or step.gain > 1e-6 * point.objective
+                self.rows = self._sample_size(4 * self.rows)
             step = self._direction(self._refresh(point, penalty), point, penalty)
         return step
 

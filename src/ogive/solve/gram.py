@@ -139,7 +139,7 @@ class Gram:
             step[free] = factor.solve(pull[free])
         for moved, turned, scaled, share in reversed(pairs):
             step += share * moved - (turned @ step) * scaled
-        return step.reshape(point.coef.shape)
+        return penalty.balance(step.reshape(point.coef.shape))
 
     def _descend(self, point: Point, penalty: Penalty, accuracy: float) -> Floats:
         """Coordinate descent finds the signs. Where it is slow, an exact solve on their face finishes."""
@@ -158,11 +158,10 @@ class Gram:
             )
             if descend(*arguments) if penalty.group == 1 else descend_groups(*arguments, penalty.group):
                 break
-            if penalty.symmetric:
-                step = penalty.balance(step)
+            step = penalty.balance(step)
             step = self._solve_face(point, penalty, step, penalty.face(x, step, slope))
             slope = point.gradient + self.product(step)
-        return penalty.balance(step) if penalty.symmetric else step
+        return penalty.balance(step)
 
     def _solve_face(self, point: Point, penalty: Penalty, step: Floats, face: Face) -> Floats:
         free = np.flatnonzero(face.free)

@@ -15,7 +15,7 @@ from ogive.solve.penalty import Face, Penalty
 from ogive.solve.preconditioners import ClassBlocks, by_diagonal
 from ogive.solve.problem import NotFinite, Point
 
-_FACES = 6
+_FACES = 10
 
 
 class Operator:
@@ -55,22 +55,29 @@ class Operator:
         """
         x, step, slope = point.coef, np.zeros(point.coef.shape), point.gradient
         stop = _Stop(point, penalty, wanted, allowed)
+        if penalty.pattern.smooth:
+            return self._conjugate_gradients(penalty, None, penalty.subgradient(x, slope), step, stop)[0]
         for _ in range(_FACES):
-            face = None if penalty.pattern.smooth else penalty.face(x, step, slope, self.diagonal)
-            residual = penalty.subgradient(x, slope) if face is None else face.residual
-            move = self._conjugate_gradients(penalty, face, residual, stop)
-            if face is None or not move.any():
-                return step + move
-            for _ in range(20):
-                trial = penalty.confine(x, step + move, face)
-                turn = self.product(trial - step, self.rough)
-                if np.vdot(slope + 0.5 * turn, trial - step) + penalty.change(x + step, trial - step) <= 0:
-                    break
-                move *= 0.3
-            else:
+            face, products = penalty.face(x, step, slope, self.diagonal), self.products
+            moved, turn = self._conjugate_gradients(penalty, face, face.residual, step, stop)
+            if face.radial is not None:
+                moved, turn = self._keep_groups(penalty, face, x, step, slope, moved, turn)
+            step, slope = moved, slope + turn
+            if self.products == products:
                 break
-            step, slope = trial, slope + turn
         return step
+
+    def _keep_groups(
+        self, penalty: Penalty, face: Face, x: Floats, step: Floats, slope: Floats, moved: Floats, turn: Floats
+    ) -> tuple[Floats, Floats]:
+        """A norm is not quadratic, so for groups the move was only a Newton step, which may overshoot."""
+        for share in 0.4 ** np.arange(8):
+            wanted = step + share * (moved - step)
+            trial = penalty.confine(x, wanted, face)
+            own_turn = share * turn if np.array_equal(trial, wanted) else self.product(trial - step, self.rough)
+            if np.vdot(slope + 0.5 * own_turn, trial - step) + penalty.change(x + step, trial - step) <= 0:
+                return trial, own_turn
+        return step, np.zeros(step.shape)
 
     def _preconditioner(self, penalty: Penalty, face: Face | None) -> Callable[[Floats], Floats]:
         free = ~penalty.pattern.pinned if face is None else face.free
@@ -80,36 +87,77 @@ class Operator:
         return self.blocks.solver(ridge, free)
 
     def _conjugate_gradients(
-        self, penalty: Penalty, face: Face | None, residual: Floats, stop: _Stop
-    ) -> Floats:
+        self, penalty: Penalty, face: Face | None, residual: Floats, start: Floats, stop: _Stop
+    ) -> tuple[Floats, Floats]:
+        """The step, carried on from `start`, and on a face the change that this makes in the loss's slope.
+
+        A coefficient that meets the edge of the face is held there, and the iteration goes on without it.
+        """
         precondition = self._preconditioner(penalty, face)
-        held = penalty.pattern.pinned if face is None else ~face.free
-        any_held = face is not None or penalty.pattern.any_pinned
-        # A face may have more coefficients than the Hessian has rank, and nothing else would bound the step.
-        ridge = penalty.l2 if face is None else penalty.l2 + 1e-7 * self.diagonal
-        move, pull = np.zeros(residual.shape), -residual
-        search = penalty.balance(precondition(pull))
+        held = ~face.free if face is not None else penalty.pattern.pinned if penalty.pattern.any_pinned else None
+        step, pull, total_turn = start.copy(), -residual, np.zeros(start.shape)
+        search = fresh = penalty.balance(precondition(pull))
         energy = float(np.vdot(pull, search))
         while energy > 0 and self.products < self.budget and not stop.reached(pull, energy):
             turn = self.product(search, self.rough)
-            turn += ridge * search
-            if face is not None and face.radial is not None:
-                turn += face.bend * (search - face.radial * (face.radial * search).sum(axis=1, keepdims=True))
-            if any_held:
-                np.putmask(turn, held, 0.0)
-            curvature = float(np.vdot(search, turn))
-            if not curvature > 0:
-                break
-            length = energy / curvature
-            move += length * search
-            turn *= length
-            pull -= turn
-            stop.gained += 0.5 * length * energy
-            fresh = penalty.balance(precondition(pull))
-            previous, energy = energy, float(np.vdot(pull, fresh))
-            search *= energy / previous
-            search += fresh
-        return move
+            bent = turn + _penalty_product(penalty, face, search)
+            descent, curvature = float(np.vdot(pull, search)), float(np.vdot(search, bent))
+            # With more free coefficients than the Hessian has rank, only the face's edge may end the step.
+            curvature = max(curvature, 1e-12 * energy)
+            length = descent / curvature
+            move, gain, blocked = length * search, 0.5 * length * descent, False
+            if face is not None and held is not None:
+                blocked = bool(((step + move < face.low) | (step + move > face.high)).any())
+            if face is not None and held is not None and blocked:
+                step, turn, bent, gain = self._to_the_edge(penalty, face, step, move, pull, length * turn)
+                held = held | ((step <= face.low) & (move < 0)) | ((step >= face.high) & (move > 0))
+                length = 1.0
+            else:
+                step += move
+            if face is not None:
+                total_turn += length * turn
+            bent *= length
+            pull -= bent
+            stop.gained += gain
+            if held is not None:
+                np.putmask(pull, held, 0.0)
+            stale, fresh = fresh, precondition(pull)
+            if held is not None and face is not None:
+                np.putmask(fresh, held, 0.0)
+                np.putmask(search, held, 0.0)
+            previous, energy = energy, float(np.vdot(pull, penalty.balance(fresh)))
+            # Polak and Ribiere's form restarts by itself when the face has changed much.
+            search = fresh + (max(energy - float(np.vdot(pull, stale)), 0.0) if face else energy) / previous * search
+            if face is not None and np.vdot(pull, search) <= 0.1 * energy:
+                search = fresh.copy()
+        return step, total_turn
+
+    def _to_the_edge(
+        self, penalty: Penalty, face: Face, step: Floats, move: Floats, pull: Floats, turn: Floats
+    ) -> tuple[Floats, Floats, Floats, float]:
+        """A move that leaves the face, projected back: the new step, H and H + P times the change, and the gain.
+
+        If projection gains nothing, the move is shortened, in the end to where it first meets the edge.
+        """
+        room = np.where(move > 0, face.high, face.low) - step
+        first = float(np.min(room / move, where=move != 0, initial=1.0))
+        share = 1.0
+        while True:
+            trial = np.minimum(np.maximum(step + share * move, face.low), face.high)
+            own_turn = self.product(trial - step, self.rough) if share > first * (1 + 1e-9) else share * turn
+            bent = own_turn + _penalty_product(penalty, face, trial - step)
+            gain = float(np.vdot(pull - 0.5 * bent, trial - step))
+            if gain > 0 or share <= first * (1 + 1e-9):
+                return trial, own_turn, bent, gain
+            share = 0.25 * share if share > max(4 * first, 1e-4) else first * (1 + 1e-12)
+
+
+def _penalty_product(penalty: Penalty, face: Face | None, vector: Floats) -> Floats:
+    """The penalty's own Hessian times a vector."""
+    product = penalty.l2 * vector
+    if face is not None and face.radial is not None:
+        product += face.bend * (vector - face.radial * (face.radial * vector).sum(axis=1, keepdims=True))
+    return product
 
 
 class _Stop:

@@ -22,6 +22,7 @@ _GAIN = ACCURACY / 4
 _POLISHED_GAIN = 1e-13
 # With a finite optimum, Newton's method seldom takes this many steps, or brings the loss this low.
 _SUSPICIOUS_STEPS, _SUSPICIOUS_LOSS = 25, 1e-4
+_SLOW_STEPS = 40
 # A last step that was not needed for the proof is taken if a pass costs under this many nanoseconds.
 _CHEAP_PASS = 1_000_000
 
@@ -57,7 +58,7 @@ def minimise(problem: Problem, point: Point, limits: Limits, curvature: Curvatur
                 return solution
         elif run.looks_separated() and run.is_separated(step):
             return run.ended()
-        if curvature.model is not None:  # or else it has just been replaced by a sharper one
+        if curvature.model is not None:  # or else a sharper one is due, with a better step
             run.move(step)
 
 
@@ -98,6 +99,8 @@ class _Run:
         curvature.learn(self.problem.penalty, step, point, moved)
         self.point = moved
         self.trace.append(moved.objective)
+        if len(self.trace) % _SLOW_STEPS == 0:
+            curvature.sharpen()
 
     def _noise(self, step: Step) -> float:
         """The rounding error of the objective, which is mostly that of the linear predictor."""

@@ -204,7 +204,7 @@ class _WorkingSets:
         scores = self.scores.copy()
         scores[kept] = 0.0
         room = max(
-            len(kept) // 2,
+            len(kept),
             _LEAST_NEWCOMERS,
             design.n_rows // 25 if design.costs.sparse else min(design.n_rows // 25, 200),
         )

@@ -1,6 +1,6 @@
 """Random awkward problems, each of which must be certified or rightly diagnosed.
 
-Run as `python tests/solver/stress.py FIRST COUNT` with tests/ on the path. The suite runs the first few.
+Run as `python tests/stress.py FIRST COUNT`. The suite runs the first few.
 """
 
 import sys

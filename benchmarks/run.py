@@ -1,0 +1,141 @@
+"""Time to the right answer: Ogive at its defaults against each peer at its luckiest tolerance.
+
+A run counts if it is within 1e-8 (relative) of the best objective that anyone found, at every lambda. Each
+peer walks down a ladder of tolerances until a run counts, or until it is slower than the best peer so far.
+Set ADELIE_PYTHON and RSCRIPT to reach the peers that live in other environments.
+"""
+
+import argparse
+import json
+import os
+import select
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import worker
+from solvers import PEERS
+from workloads import MAIN, VARIANTS, WORKLOADS
+
+TARGET = 1e-8
+# Seconds for loading, imports, compilation and scoring, which are off the clock.
+GRACE, FIRST_GRACE = 4, 25
+
+
+class Solver:
+    def __init__(self, name, file):
+        python = os.environ.get(f"{name.upper()}_PYTHON", sys.executable)
+        # These two make a current OpenBLAS use kernels that are three times slower.
+        environment = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        command = [python, worker.__file__, name, file]
+        self.process = subprocess.Popen(command, text=True, env=environment, start_new_session=True, **pipes)
+        self.grace = FIRST_GRACE if name in ("ogive", "skglm") else 2 * GRACE
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def run(self, tol, limit):
+        print(json.dumps(tol), file=self.process.stdin, flush=True)
+        if not select.select([self.process.stdout], [], [], limit + self.grace)[0]:
+            raise TimeoutError
+        self.grace, line = GRACE, self.process.stdout.readline()
+        if not line:
+            raise RuntimeError
+        return json.loads(line)
+
+    def median(self, tol, first):
+        """Of as many more runs as fit in a few seconds."""
+        count = int(np.clip(3 / first["seconds"], 2, 15)) if first["seconds"] < 8 else 0
+        runs = [self.run(tol, 600) for _ in range(count)] or [first]
+        return {**runs[-1], "tol": tol, **{k: statistics.median(r[k] for r in runs) for k in ("seconds", "megabytes")}}
+
+
+def excess(run, best):
+    return float(np.max(np.array(run["objectives"]) / best - 1))
+
+
+def climb(name, file, best, limit, tol):
+    """The peer's fastest run that counts, or why there is none."""
+    closest = np.inf
+    try:
+        with Solver(name, file) as solver:
+            warm = name == "glmnet"
+            while tol > 1e-17:
+                run = solver.run(tol, limit)
+                if excess(run, best) <= TARGET:
+                    return solver.median(tol, run)
+                closest = min(closest, excess(run, best))
+                if warm and run["seconds"] > limit:
+                    raise TimeoutError
+                warm, tol = True, float(f"{tol / 10:.0e}")
+    except TimeoutError:
+        return {"note": f"not there after {limit:.2g} s"}
+    except (RuntimeError, OSError):
+        return {"note": "failed or not installed"}
+    return {"note": f"never there (excess {closest:.0e})"}
+
+
+def measure(name, folder, peers, earlier):
+    target, usual, make = WORKLOADS[name]
+    with tempfile.NamedTemporaryFile(suffix=".npz") as file:
+        worker.save(make(folder), file.name)
+        with Solver("ogive", file.name) as solver:
+            best = np.array(solver.run(1e-12, 600)["objectives"])
+            results = {"ogive": solver.median(None, solver.run(None, 600))}
+        limit = 120.0
+        for peer in (peer for peer in usual if peers is None or peer in peers):
+            rung = earlier.get(peer, {}).get("tol", PEERS[peer][1])
+            results[peer] = climb(peer, file.name, best, limit, rung)
+            limit = min(limit, 1.5 * results[peer].get("seconds", limit))
+    finished = [run for run in results.values() if "objectives" in run]
+    best = np.min([best, *(run["objectives"] for run in finished)], axis=0)
+    for run in finished:
+        run["excess"] = excess(run, best)
+        del run["objectives"]
+    return {"target": target, "solvers": results}
+
+
+def show(name, result):
+    own, *others = result["solvers"].items()
+    counted = {peer: run for peer, run in others if run.get("excess", 1) <= TARGET}
+    line = f"{name}: Ogive {own[1]['seconds']:.4g} s, {own[1]['megabytes']:.0f} MB, excess {own[1]['excess']:.0e}"
+    if counted:
+        fastest = min(counted, key=lambda peer: counted[peer]["seconds"])
+        ratio = counted[fastest]["seconds"] / own[1]["seconds"]
+        line += f"; {ratio:.1f}x {fastest} (target {result['target']}x)" if own[1]["excess"] <= TARGET else "; MISSED 1e-8"
+    print(line, flush=True)
+    for peer, run in others:
+        print(f"    {peer}:", run.get("note") or f"{run['seconds']:.4g} s, {run['megabytes']:.0f} MB at tol {run['tol']:g}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"'main', 'variants', or some of: {', '.join(WORKLOADS)}")
+    parser.add_argument("--data", help="the folder of real data sets; without it, only synthetic workloads run")
+    parser.add_argument("--peers", nargs="*", choices=PEERS)
+    parser.add_argument("--results", type=Path, help="a JSON file to update; ladders start at the rungs in it")
+    arguments = parser.parse_args()
+    groups = {"main": MAIN, "variants": VARIANTS}
+    results = json.loads(arguments.results.read_text()) if arguments.results and arguments.results.exists() else {}
+    for name in (name for given in arguments.names or ["main"] for name in groups.get(given, [given])):
+        if arguments.data is None and name in MAIN and name not in ("tall", "tall-path", "multinomial-path"):
+            print(f"{name}: skipped, as it needs --data")
+            continue
+        results[name] = measure(name, arguments.data, arguments.peers, results.get(name, {}).get("solvers", {}))
+        show(name, results[name])
+        if arguments.results:
+            arguments.results.write_text(json.dumps(results, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,118 @@
+"""Separation and aliasing."""
+
+import pickle
+
+import numpy as np
+import pytest
+from storages import STORAGES, call
+from stress import check
+from truth import Objective, simulate
+
+import ogive
+
+
+def with_flag(n=400, classes=2, flagged=5):
+    """The last column is 1 on a few rows, all of class 1."""
+    X, y = simulate(n, 4, classes)
+    flag = np.zeros(n)
+    flag[np.flatnonzero(y == 1)[-flagged:]] = 1
+    return np.column_stack((X, flag)), y
+
+
+def separating_columns(X, y, storage="rows", **options):
+    with pytest.raises(ogive.SeparationError) as caught:
+        call(ogive.fit, storage, X, y, **options)
+    assert not caught.value.fit.certificate.converged
+    return caught.value.columns
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_rare_flag_separates(storage, classes):
+    assert separating_columns(*with_flag(classes=classes), storage) == ["x4"]
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+def test_one_row_in_many_is_not_lost_by_sampling(storage):
+    assert separating_columns(*with_flag(120_000, flagged=1), storage) == ["x4"]
+
+
+def test_separation_through_an_unpenalised_column_of_a_wide_lasso():
+    X, y = with_flag()
+    X = np.column_stack((simulate(400, 500, seed=1)[0], X))
+    assert separating_columns(X, y, lam=0.05, l1_ratio=1.0, penalty_factor={"x504": 0, "x3": 0}) == ["x504"]
+    with pytest.raises(ogive.SeparationError, match="x504"):
+        ogive.path(X, y, penalty_factor={"x504": 0})
+
+
+def test_start_far_along_the_separating_direction_gives_no_false_proof():
+    assert separating_columns(*with_flag(), start=([0, 0, 0, 0, 80.0], 0.0)) == ["x4"]
+
+
+def test_bound_decides_whether_the_optimum_exists():
+    X, y = with_flag()
+    assert separating_columns(X, y, lower=0.0) == ["x4"]
+    assert ogive.fit(X, y, upper={"x4": 3.0}).coef[4] == 3.0
+
+
+def test_rows_of_zero_weight_and_mixed_counts():
+    X, y = with_flag()
+    spoilt, weights = np.vstack((X, X[X[:, 4] == 1][:1])), np.append(np.ones(400), 0.0)
+    assert separating_columns(spoilt, np.append(y, 0), weights=weights) == ["x4"]
+    trials = np.where(np.arange(400) == X[:, 4].argmax(), 2, 1)
+    assert ogive.fit(X, y, trials=trials).certificate.converged
+
+
+def test_complete_separation_names_only_the_columns_needed_and_pickles():
+    X = simulate(500, 12)[0]
+    with pytest.raises(ogive.SeparationError, match="every row") as caught:
+        ogive.fit(X, X[:, 2] - 2 * X[:, 7] > 0.3)
+    restored = pickle.loads(pickle.dumps(caught.value))
+    assert restored.columns == ["x2", "x7"]
+    np.testing.assert_array_equal(restored.fit.predict(X), X[:, 2] - 2 * X[:, 7] > 0.3)
+
+
+@pytest.mark.parametrize("overlap", [1e-3, 1e-6, 1e-9])
+def test_nearly_separated_data_fit(overlap):
+    x = np.append(np.linspace(-1, 1, 100), [overlap, -overlap])[:, None]
+    y = np.append(x[:100, 0] > 0, [False, True])
+    fit = ogive.fit(x, y)
+    assert Objective(x, y).violation(fit.coef, fit.intercept) < 1e-12 and fit.coef[0] > 100
+
+
+def test_far_outlier_is_not_taken_for_separation():
+    X, y = simulate(300, 2)
+    clean = ogive.fit(X, y)
+    row = 1e12 * np.sign(clean.coef) * [1, 0]
+    fit = ogive.fit(np.vstack((X, row)), np.append(y, 1))
+    np.testing.assert_allclose(fit.coef, clean.coef, atol=1e-4)
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_later_collinear_columns_are_aliased(storage, classes):
+    X, y = simulate(200, 3, classes)
+    wider = np.column_stack((X[:, 0], np.full(200, 0.1), X[:, 1], X[:, 0] - 1e6 * X[:, 1] + 7, np.zeros(200), X[:, 2]))
+    fit, narrow = call(ogive.fit, storage, wider, y), ogive.fit(X, y)
+    assert fit.aliased == ("x1", "x3", "x4") and "aliased" in repr(fit)
+    np.testing.assert_allclose(fit.coef[..., [0, 2, 5]], narrow.coef, atol=1e-9)
+    assert not fit.coef[..., [1, 3, 4]].any()
+
+
+def test_aliasing_looks_only_at_rows_of_positive_weight_and_at_free_columns():
+    X, y = simulate(200, 2)
+    X = np.column_stack((X, np.where(np.arange(200) < 190, X[:, 0], 5.0)))
+    assert ogive.fit(X, y, weights=np.arange(200) < 190).aliased == ("x2",)
+    assert ogive.fit(X, y, weights=np.arange(200) < 190, lam=0.1).aliased == ()
+
+
+def test_too_many_unpenalised_columns_are_refused():
+    import scipy.sparse
+
+    with pytest.raises(ogive.InputError, match="limit is 10,000.*ridge"):
+        ogive.fit(scipy.sparse.eye_array(200_000, format="csr"), np.arange(200_000) % 2)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_awkward_problem_is_certified_or_rightly_diagnosed(seed):
+    assert check(seed) in ("certified", "separated")
