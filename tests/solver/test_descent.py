@@ -19,7 +19,8 @@ def test_each_step_is_the_learning_rate_times_the_mean_gradient():
 
 def test_stopping_on_a_small_change_gives_the_published_digits():
     trace = ogive.fit(X, Y, method="gradient-descent", learning_rate=1.0).trace
-    assert np.argmax(np.abs(np.diff(trace)) / trace[:-1] < 5e-10) + 1 == 3788
+    # Update k sets out from trace[k - 1], which is compared with the loss before it.
+    assert np.argmax(np.abs(np.diff(trace)) / trace[:-1] < 5e-10) + 2 == 3788
     with pytest.raises(ogive.ConvergenceError, match="3,788 steps") as caught:
         ogive.fit(X, Y, method="gradient-descent", learning_rate=1.0, max_iter=3788)
     stopped = caught.value.fit

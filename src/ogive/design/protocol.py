@@ -74,7 +74,7 @@ class Design(ABC):
 
     @abstractmethod
     def typical_row(self) -> Floats | None:
-        """A centre that is cheap to find: near the mean in dense columns, and zero in sparse ones."""
+        """A centre that is cheap to find: a typical value in dense columns, and zero in sparse ones."""
 
     @abstractmethod
     def select(self, columns: Indices) -> Design:

@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 
 # The share of a sample that is drawn evenly, which keeps any row from standing for very many others.
 _EVEN_SHARE = 0.2
-_CENTRE_ROWS = 512
+_CENTRE_ROWS = 63
 
 
 def class_probabilities(eta: Array, xp: Any = np) -> Array:
@@ -29,19 +29,19 @@ def class_probabilities(eta: Array, xp: Any = np) -> Array:
 
 
 def typical_row(matrix: Matrix, weights: Array | None) -> Floats | None:
-    """The mean of the dense columns over a few rows, drawn by weight."""
+    """The median of the dense columns over a few rows, drawn by weight. An outlier would drag a mean."""
     (n, p), dense, xp = matrix.shape, matrix.dense_columns(), matrix.xp
     if not len(dense):
         return None
-    count = min(_CENTRE_ROWS, max(2**18 // p, 16))
+    count = min(_CENTRE_ROWS, max(2**16 // p, 5))
     if weights is not None:
         matrix = matrix.take_rows(matrix.choose_rows(weights, count / float(weights.sum()), 0.0))
-    elif n > count:
+    elif n > 2 * count:
         matrix = matrix.take_rows(xp.arange(0, n, n // count | 1))
     if len(dense) < p:
         matrix = matrix.take_columns(dense)
     centre, rows = np.zeros(p), matrix.shape[0]
-    centre[dense] = matrix.to_host(xp.ones(rows) @ matrix.block(0, rows)) / rows
+    centre[dense] = np.sort(matrix.to_host(matrix.block(0, rows)).T)[:, rows // 2]
     return centre
 
 

@@ -185,10 +185,8 @@ def _rows(part: Part, classes: Array, kind: Kind, summary: Classes, unit: float)
 
 
 def _centre(surveys: list[_Survey]) -> Floats | None:
-    known = [(survey.centre, survey.weights.sum()) for survey in surveys if survey.centre is not None]
-    return (
-        np.average([centre for centre, _ in known], axis=0, weights=[w for _, w in known]) if known else None
-    )
+    known = [survey.centre for survey in surveys if survey.centre is not None]
+    return np.median(known, axis=0) if known else None
 
 
 def _costs(surveys: list[_Survey], outputs: int, chunks: Chunks) -> Costs:
@@ -196,4 +194,4 @@ def _costs(surveys: list[_Survey], outputs: int, chunks: Chunks) -> Costs:
     entries = sum(costs.entries for costs in one)
     sweep = sum(c.sweep for c in one) if outputs == 1 else sum(c.sweep for c in two) * (0.7 + 0.15 * outputs)
     fixed = chunks.latency + chunks.reading * entries
-    return Costs(sweep + fixed, sum(costs.gram for costs in one) + fixed, entries, any(c.sparse for c in one))
+    return Costs(sweep + fixed, sum(costs.gram for costs in one), entries, any(c.sparse for c in one))

@@ -164,7 +164,7 @@ class _Run:
             ahead = penalty.feasible(
                 np.where((sizes < 1e-13 * math.sqrt(point.loss)) & (penalty.l1 > 0), 0.0, ahead)
             )
-        if curvature.pass_cost < _CHEAP_PASS:
+        if self.limits.polish or curvature.pass_cost < _CHEAP_PASS:
             # This Newton step changes no probability by over half, so it lowers the objective: the gap holds.
             self.point = self.problem.at(ahead)
             self.trace.append(self.point.objective)
