@@ -201,3 +201,55 @@ def test_in_chromium(awkward_cv, tmp_path):
     assert page.pictures == 4
     assert "CONSOLE" not in shown.stderr  # where a malformed picture or a blocked request would show
     assert 2 <= len(re.findall(rb"/Type /Page\b", (tmp_path / "report.pdf").read_bytes())) <= 4
+
+
+def test_analysis_matches_statsmodels(report, births):
+    from statsmodels.formula.api import logit
+
+    formula = "low ~ lwt + smoke + ht"
+    theirs = logit(formula, births.to_pandas()).fit(disp=0)
+    page = report(ogive.logit(formula, births), level=0.9)
+    low, high = np.exp(theirs.conf_int(0.1).loc["smoke"])
+    estimate, p_value, error = theirs.params["smoke"], theirs.pvalues["smoke"], theirs.bse["smoke"]
+    cells = [f"{np.exp(estimate):.2f}", f"{low:.2f} to {high:.2f}", f"{p_value:.3f}"]
+    assert page.rows["smoke"] == [*cells, f"{estimate:.4g}", f"{error:.4g}"]
+    assert f"{cells[0]}  ({cells[1]})" in page.texts and f"{theirs.aic:.2f}" in page.text
+    assert page.rows["1"][1] == f"{roc_auc_score(births['low'], theirs.predict()):.3f}"
+    assert "ROC, in-sample" in page.texts and "held-out" not in page.text
+    assert "90% confidence" in page.methods and "information matrix" in page.methods
+
+
+@pytest.mark.parametrize(
+    ("fitting", "options", "phrase"),
+    [
+        ({}, {"cov": "HC3"}, "HC3"),
+        ({}, {"cluster": "age"}, "by 'age', with the small-sample factor G/(G - 1)."),
+        ({}, {"ci": "profile"}, "profile the likelihood"),
+        ({"firth": True}, {"ci": "profile"}, "profile the penalised likelihood"),
+        ({"weights": "lwt", "weight_kind": "sampling"}, {}, "HC0"),
+    ],
+)
+def test_analysis_takes_the_options_of_table(report, births, fitting, options, phrase):
+    analysis = ogive.logit("low ~ smoke + I(2 * smoke)", births, **fitting)
+    page, row = report(analysis, **options), analysis.table(**options).row(1, named=True)
+    assert page.rows["smoke"][1] == f"{row['odds_ratio_low']:#.3g} to {row['odds_ratio_high']:#.3g}"
+    assert page.rows["I(2 * smoke)"] == ["aliased"] and phrase in page.methods
+
+
+def test_multinomial_analysis(report, births):
+    analysis = ogive.logit("race ~ lwt + smoke", births)
+    row = analysis.table().row(-1, named=True)
+    assert report(analysis).rows["white: smoke"][-2:] == [f"{row['estimate']:.4g}", f"{row['std_error']:.4g}"]
+
+
+def test_a_penalised_analysis_has_no_p_values(report, births):
+    page = report(ogive.logit("low ~ race + smoke", births, lam=0.1))
+    assert len(page.rows["smoke"]) == 2 and "p-value" not in page.rows and "Wald" not in page.text
+
+
+def test_counts_are_scored_as_their_rows(report, births):
+    counts = births.group_by("smoke", "ui").agg(yes=pl.sum("low"), no=pl.len() - pl.sum("low"))
+    grouped = report(ogive.logit("cbind(yes, no) ~ smoke + ui", counts))
+    single = report(ogive.logit("low ~ smoke + ui", births))
+    assert (grouped.rows["1"], grouped.rows["smoke"]) == (single.rows["1"], single.rows["smoke"])
+    assert "counts of successes" in grouped.methods and "counts" not in single.methods

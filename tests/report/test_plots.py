@@ -106,3 +106,19 @@ def test_refusals(cv):
         cv.plot("out.png")
     with pytest.raises(ogive.InputError, match="empty"):
         cv.path[:0].plot()
+
+
+def test_forest_shows_each_interval(births):
+    analysis = ogive.logit("low ~ lwt + race + smoke", births)
+    ax, table = analysis.plot(cov="HC0", level=0.8), analysis.table(cov="HC0", level=0.8)[1:]
+    assert [label.get_text() for label in ax.get_yticklabels()] == table["term"].to_list()
+    spans = np.array(ax.collections[0].get_segments())[:, :, 0]
+    np.testing.assert_allclose(spans, table["odds_ratio_low", "odds_ratio_high"].to_numpy())
+    np.testing.assert_allclose(ax.lines[1].get_xdata(), table["odds_ratio"])
+    assert "80%" in ax.get_xlabel()
+
+
+def test_forest_marks_what_runs_off_the_side(births):
+    ax = ogive.logit("low ~ I(lwt / 1e9) + smoke", births).plot()
+    ax.figure.canvas.draw()
+    assert [line.get_marker() for line in ax.lines[1:]] == ["s", "<"] and ax.get_xlim()[0] > 1e-5

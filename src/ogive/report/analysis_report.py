@@ -7,9 +7,11 @@ import os
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from ogive.errors import InputError
 from ogive.model.scores import Outcomes
 from ogive.report import methods, reports
 from ogive.report.odds import Effects, Uncertainty, plot_forest
+from ogive.report.page import Section
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,12 +40,11 @@ def plot_analysis(analysis: Analysis, ax: Axes | None, errors: Errors) -> Axes:
 
 
 def report_analysis(analysis: Analysis, path: str | os.PathLike[str], errors: Errors) -> None:
-    fit, effects, rows = analysis.fit, _effects(analysis, errors), analysis.in_sample()
-    truth = Outcomes.of(rows.outcomes * rows.weights[:, None])
+    fit, effects = analysis.fit, _effects(analysis, errors)
     sections = [
         reports.model_section(fit, statistics=_statistics(analysis)),
         reports.odds_section(fit, effects),
-        reports.performance_section(fit, truth, rows.probabilities, False, reports.IN_SAMPLE),
+        _in_sample_section(analysis),
     ]
     sentences = methods.describe_model(fit, dropped_rows=analysis.dropped_rows)
     if fit.settings.weighted:
@@ -62,6 +63,15 @@ def _effects(analysis: Analysis, errors: Errors) -> Effects:
         return effects
     error, p_value, low, high = (columns[name] for name in ("std_error", "p_value", "conf_low", "conf_high"))
     return replace(effects, uncertainty=Uncertainty(error, p_value, low, high, errors.level))
+
+
+def _in_sample_section(analysis: Analysis) -> Section:
+    try:
+        rows = analysis.in_sample()
+    except InputError as error:  # The rows are in partitions. The rest of the page does not need them.
+        return Section("Calibration and ROC", [str(error)])
+    truth = Outcomes.of(rows.outcomes * rows.weights[:, None])
+    return reports.performance_section(analysis.fit, truth, rows.probabilities, False, reports.IN_SAMPLE)
 
 
 def _statistics(analysis: Analysis) -> dict[str, str]:

@@ -59,7 +59,8 @@ def plain_log_ticks(axis: Axis) -> None:
     if low > 0:
         decades = np.log10(high) - np.log10(low)
         steps = (1,) if decades > 2.7 else (1, 2, 5) if decades > 1.3 else (1, 1.5, 2, 3, 5, 7)
-        axis.set_major_locator(LogLocator(subs=steps, numticks=9) if decades > 0.5 else MaxNLocator(5))
+        linear = MaxNLocator(6, steps=[1, 2, 5, 10])
+        axis.set_major_locator(LogLocator(subs=steps, numticks=9) if decades > 0.5 else linear)
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_locator(NullLocator())
 

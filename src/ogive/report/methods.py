@@ -35,6 +35,8 @@ def describe_model(fit: Fit, strength: str | None = None, dropped_rows: int = 0)
     outcome = f"the probability of outcome {listing(fit.classes[1:])} (against {listing(fit.classes[:1])})"
     if fit.kind != "binary":
         outcome = f"the probabilities of {len(fit.classes):,} classes"
+    elif fit.encoding and fit.encoding.outcome and len(fit.encoding.outcome.sources) == 2:
+        outcome = "the probability of a success, from the counts of successes and failures"
     extras = [
         *["no intercept"] * (not settings.fit_intercept),
         *["an offset"] * has_offset(fit),

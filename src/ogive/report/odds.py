@@ -146,6 +146,10 @@ def plot_forest(effects: Effects, ax: Axes | None = None) -> Axes:
     if len(shown) < len(effects.slopes):
         title += f"\n(the {len(shown)} {effects.ranking} of {len(effects.slopes):,})"
     ax.set_xlabel(title)
+    if not len(shown):
+        ax.text(0.5, 0.5, "No column has an effect to show.", transform=ax.transAxes, ha="center")
+        ax.lines[0].set_visible(False)
+        ax.set_xticks([])
     return ax
 
 
@@ -178,11 +182,12 @@ def reading_notes(fit: Fit) -> str:
         notes.append(f"It compares a class with the first class, {str(fit.classes[0])!r}.")
     if fit.kind == "symmetric":
         notes.append("So each coefficient here is the difference between those two classes' coefficients.")
+    whole_factors = False
     if (encoding := fit.encoding) is not None:
         if encoding.references:
             notes.append("A factor's level is compared with its reference level.")
         factors = {feature.label for feature in encoding.features if isinstance(feature, Factor)}
-        if factors - encoding.references.keys():
+        if whole_factors := bool(factors - encoding.references.keys()):
             notes.append(
                 "Where a factor has no reference level, compare two levels by dividing their ratios."
             )
@@ -191,4 +196,6 @@ def reading_notes(fit: Fit) -> str:
             notes.append("Terms that share a variable change together, so read them together.")
     if fit.settings.fit_intercept:
         notes.append("The intercept's entry is the odds when every column is zero, not a ratio.")
+    elif whole_factors:
+        notes.append("With no intercept, the entries of such a factor are odds, not ratios.")
     return " ".join(notes)
