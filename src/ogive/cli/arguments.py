@@ -23,6 +23,7 @@ from ogive.cli.failures import UsageError
 from ogive.errors import suggestion
 
 _DATA = "CSV, TSV, Parquet (a file or a folder), xlsx or LIBSVM text, gzipped or not; - is standard input"
+_TOOLS = "sklearn, liblinear, glmnet, glm, statsmodels, spark, glum or ogive"
 _EXAMPLES = {
     "fit": """
   ogive fit births.csv --target low
@@ -165,6 +166,8 @@ def _penalty(parser: ArgumentParser) -> None:
     add("--l2-factor", **named, help="the same for the ridge part alone")
     add("--lower", **named, help="a lower bound on a term's coefficients, or on all")
     add("--upper", **named, help="an upper bound")
+    add("--like", metavar="TOOL", help=f"instead, minimise what this tool would: {_TOOLS}")
+    add("--param", type=values.assignment, action="append", metavar="NAME=VALUE", help="with that parameter")
 
 
 def _tuning(parser: ArgumentParser) -> None:
@@ -272,7 +275,6 @@ def _export(parser: ArgumentParser) -> None:
 
 def _translate(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    tools = "sklearn, liblinear, glmnet, glm, statsmodels, spark, glum or ogive"
     add(
         "parameters",
         nargs="*",
@@ -280,7 +282,7 @@ def _translate(parser: ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="as the first tool spells them",
     )
-    add("--from", dest="source", required=True, metavar="TOOL", help=tools)
+    add("--from", dest="source", required=True, metavar="TOOL", help=_TOOLS)
     add("--to", required=True, metavar="TOOL", help="another of them")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--data", metavar="DATA", help="the training data, since most translations depend on them")
@@ -299,7 +301,7 @@ def _explain(parser: ArgumentParser) -> None:
         action="append",
         required=True,
         metavar="FILE",
-        help="a CSV of names and values, a model file, or a printout from R or Python; give two to compare them",
+        help="a CSV of names and values, a model, or a printout from R or Python; two are compared",
     )
     _json(add)
     _columns(parser)

@@ -78,8 +78,8 @@ def _by_position(path: str, values: Floats, known: list[list[str]]) -> Given:
             tell("note", f"{path} has no names, so its values are taken for {start}{listing(names)}.")
             return Given(names, values[extra:], float(values[0]) if extra else 0.0)
     raise InputError(
-        f"{path} has {len(values):,} values, but the data give {len(known[0]):,} columns: {listing(known[0])}. "
-        "Name the values, or choose the columns with --drop or --formula."
+        f"{path} has {len(values):,} values, but the data give {len(known[0]):,} columns: "
+        f"{listing(known[0])}. Name the values, or choose the columns with --drop or --formula."
     )
 
 

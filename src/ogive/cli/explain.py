@@ -12,7 +12,7 @@ import ogive
 from ogive.cli.coefficients import codings, read_given
 from ogive.cli.failures import UsageError, located
 from ogive.cli.output import show, show_json, tell
-from ogive.cli.training import Training, read_training
+from ogive.cli.training import Training, in_order, read_training
 from ogive.errors import listing
 
 
@@ -21,12 +21,12 @@ def run(args: Namespace) -> None:
         raise UsageError("Give --coef once to explain a fit, or twice to compare two.")
     if [args.data, *args.coef].count("-") > 1:
         raise UsageError("Only one input can be '-', standard input.")
-    training = read_training(args)
+    training = read_training(args).with_event_last()
     given = [read_given(path, training) for path in args.coef]
     named = {name for each in given for name in each.names}
     names = [name for name in codings(training)[-1] if name in named]
     for path, each in zip(args.coef, given, strict=True):
-        if absent := [name for name in names if name not in set(each.names)]:
+        if absent := sorted(named - set(each.names)):
             tell("warning", f"{path} has no value for {listing(absent)}, which is taken to be 0.")
     X, y, keywords = _rows(training, names)
     with located(training.place):
@@ -42,25 +42,17 @@ def run(args: Namespace) -> None:
 
 def _rows(training: Training, names: list[str]) -> tuple[Any, Any, dict[str, Any]]:
     """X with only the columns called `names`, y, and the other arguments that go by row."""
-    keywords = training.keywords("weights", "trials", "offset", "event")
+    keywords = training.keywords("weights", "trials", "offset")
     if training.y is not None:
-        places = [int(name[1:]) for name in names]
-        return training.X[:, places], training.y, keywords
+        return training.X[:, [int(name.removeprefix("x")) for name in names]], training.y, keywords
     data = training.X.with_all_levels()
     for coded in (training.X, data):
         if coded.names == names:
             return coded, None, keywords
-    used = {
-        name
-        for term in data.encoding.terms
-        if set(names) & {data.names[at] for at in term.columns}
-        for name in term.variables
-    }
-    if unused := [name for term in data.encoding.terms for name in term.variables if name not in used]:
-        tell(
-            "note",
-            f"No coefficient names {listing(dict.fromkeys(unused))}, so the model is taken to leave that out.",
-        )
-    X = pl.DataFrame(np.asarray(data.X), schema=data.names, orient="row")[names]
+    # The coefficients have other reference levels than the data, or leave terms out.
+    named = np.isin(data.names, names)
+    if unused := [term.label for term in data.encoding.terms if not named[term.columns].any()]:
+        tell("note", f"There is no coefficient for {listing(unused)}, so the fit is taken to have had none.")
+    X = pl.DataFrame(np.asarray(data.X)[:, named], schema=names, orient="row")
     own = {name: value for name in ("trials", "offset") if (value := getattr(data, name)) is not None}
-    return X, data.y, keywords | own
+    return X, data.y if data.classes is None else in_order(data.y, data.classes), keywords | own

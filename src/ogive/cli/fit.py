@@ -11,11 +11,13 @@ import ogive
 from ogive.cli import results
 from ogive.cli.failures import UsageError, flag, located, reworded
 from ogive.cli.output import check_outputs, show, show_json, tell
+from ogive.cli.parameters import read_parameters
 from ogive.cli.results import Result
 from ogive.cli.sources import is_streamed, read_options
 from ogive.cli.training import Training, read_training
 from ogive.errors import InputError, suggestion
 from ogive.model.options import Options
+from ogive.tables.encoding import describe_missing
 from ogive.tables.files.names import fold
 
 _BY_COLUMN = {"penalty_factor": 1.0, "l2_factor": 1.0, "lower": float("-inf"), "upper": float("inf")}
@@ -37,7 +39,7 @@ def run(args: Namespace) -> None:
     whole = args.stream is None and any(_in_memory(args))
     training = read_training(args, streamed=not whole and is_streamed(args, read_options(args)))
     with located(training.place):
-        result = _fitted(args, training)
+        result = (_imitated if args.like else _fitted)(args, training)
     if args.save:
         sparse = training.source.sparse
         replace(result.fit, first_index=None if sparse is None else int(not sparse.zero_based)).save(
@@ -48,6 +50,8 @@ def run(args: Namespace) -> None:
     for name in filter(None, (args.save, args.report)):
         tell("note", f"Wrote {name}.")
     if args.json:
+        if result.fit.dropped:
+            tell("note", f"Left out the rows that miss {describe_missing(result.fit.dropped)}.")
         show_json(results.document(training, result))
     else:
         show([results.describe_input(training, result.fit), *result.summaries()])
@@ -64,13 +68,13 @@ def _is_penalised(args: Namespace) -> bool:
 def _has_inference(args: Namespace) -> bool:
     """Standard errors hold at the plain or Firth optimum, with a reference class."""
     plain = args.method in (None, "auto") and args.multinomial != "symmetric"
-    return plain and not (_is_penalised(args) or args.lower or args.upper)
+    return plain and not (_is_penalised(args) or args.like or args.lower or args.upper)
 
 
 def _in_memory(args: Namespace) -> list[str]:
     """The options given that need every row at hand."""
     needs = {
-        **_given(args, ("cv", "cluster", "marginal_effects")),
+        **_given(args, ("cv", "like", "cluster", "marginal_effects")),
         "device": args.device not in (None, "cpu"),
         "offset": len(args.offset) > 1,
     }
@@ -80,7 +84,10 @@ def _in_memory(args: Namespace) -> list[str]:
 def _check_usage(args: Namespace) -> None:
     """An option that would have no effect is a mistake, and is better heard of before the file is read."""
     plain = "needs a fit without a penalty, bounds, gradient descent or symmetric classes"
+    own = ("lam", "cv", "path", "lower", "upper", "start", *_PENALTY, *_SCALARS, *_SOLVER, *_INFERENCE)
     rules = [
+        (own if args.like else (), "does not go with --like: give that tool's own parameter with --param"),
+        (() if args.like else ("param",), "needs --like"),
         (
             ("lam", "path", "firth", "method") if args.cv else (),
             "does not go with --cv, which chooses the penalty",
@@ -112,6 +119,17 @@ def _check_usage(args: Namespace) -> None:
         Options(**_given(args, (*_SCALARS, *_SOLVER)), lower=args.lower, upper=args.upper)
     except InputError as error:
         raise UsageError(reworded(str(error), vars(args))) from None
+
+
+def _imitated(args: Namespace, training: Training) -> Result:
+    training = training.with_event_last()
+    options = read_parameters(args.param or []) | training.keywords(*_PER_ROW)
+    fit = ogive.fit_like(args.like, training.X, training.y, **options)
+    if fit.settings.lam and fit.encoding is not None and fit.encoding.references:
+        # Only the tool's own reading of its parameters tells whether there is a penalty.
+        training = replace(training, X=training.X.with_all_levels())
+        fit = ogive.fit_like(args.like, training.X, **options)
+    return results.Fitted(fit, training)
 
 
 def _fitted(args: Namespace, training: Training) -> Result:

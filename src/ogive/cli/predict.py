@@ -21,7 +21,7 @@ from ogive.model.prediction import probabilities
 from ogive.model.result import Fit
 from ogive.progress import progress
 from ogive.tables.columns import as_level, level_text
-from ogive.tables.files import ReadOptions, Source, read_table, scan_table
+from ogive.tables.files import ReadOptions, Source, check_complete, read_table, scan_table
 
 
 def run(args: Namespace) -> None:
@@ -105,6 +105,8 @@ class _Scorer:
             source.table.select(map(source.table.get_column, args.offset)).to_numpy() if args.offset else None
         )
         offset = offset[:, 0] if offset is not None and len(args.offset) == 1 else offset
+        if args.missing == "raise" and source.sparse is None:
+            check_complete(source, source.table.columns, "--missing nan to leave their scores empty")
         try:
             with located(source.place):
                 return fit.decision_function(X, offset=offset, unseen=args.unseen, missing=args.missing)

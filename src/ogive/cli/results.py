@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from ogive.cli.training import Training
-from ogive.errors import listing
 from ogive.model.result import Fit
 from ogive.model.scores import SCORES
 from ogive.report.fits import summarise_fit
@@ -98,7 +97,8 @@ class Analysed:
         others = [
             Summary(title, [_grid(self.tables[key])]) for key, title in titles.items() if key in self.tables
         ]
-        return [replace(main, parts=[*main.parts[:-1], *self._methods(), main.parts[-1]]), *others]
+        title = main.title.replace(f" ({self.analysis.dropped_rows:,} dropped)", "")  # said with what was read
+        return [Summary(title, [*main.parts[:-1], *self._methods(), main.parts[-1]]), *others]
 
     def _methods(self) -> list[str]:
         cov, notes = self.options.get("cov", "model"), []
@@ -210,8 +210,6 @@ def describe_input(training: Training, fit: Fit) -> Summary:
         names = [factors.get(name, name) for name in used]
         more = f" and {len(names) - 30:,} more" if len(names) > 30 else ""
         parts.append(f"Predictors: {', '.join(names[:30]) or 'none'}{more}")
-        if len(fit.classes) > 2:
-            parts.append(f"The outcome has {len(fit.classes):,} classes: {listing(fit.classes)}.")
     return Summary(f"Read {source.name} ({source.format}, {extent})", parts)
 
 

@@ -11,14 +11,17 @@ import numpy as np
 import polars as pl
 from msgspec import structs
 
+from ogive.arrays import Array
 from ogive.cli.failures import UsageError, flag, located
 from ogive.cli.output import tell
 from ogive.cli.sources import read_options
 from ogive.errors import InputError, listing, suggestion
+from ogive.model.labels import ordered_classes
 from ogive.model.result import column_names
 from ogive.tables.columns import Table, level_text
 from ogive.tables.files import (
     Source,
+    check_complete,
     check_numeric,
     check_outcome,
     check_predictors,
@@ -61,7 +64,26 @@ class Training:
         return {name: given[name] for name in names if given.get(name) is not None}
 
     def place(self, row: int) -> str:
-        return f"data row {row + 1:,}" if self.streamed else self.source.place(row)
+        return _batch_row(row) if self.streamed else self.source.place(row)
+
+    def with_event_last(self) -> Training:
+        """For a function that has no `event`, the same data with their classes in that order."""
+        if self.event is None:
+            return self
+        labels = self.X.y if self.y is None else self.y
+        classes = ordered_classes(np.unique(labels), None, self.event)
+        if self.y is None:
+            return replace(self, X=replace(self.X, classes=classes), event=None)
+        return replace(self, y=in_order(labels, classes), event=None)
+
+
+def in_order(labels: Array, classes: Array) -> pl.Series:
+    """Labels as a column whose type declares the order of the classes."""
+    return pl.Series(labels.astype(str), dtype=pl.Enum(classes.astype(str).tolist()))
+
+
+def _batch_row(row: int) -> str:
+    return f"row {row + 1:,} of a batch"
 
 
 def read_training(args: Namespace, streamed: bool = False, labelled: bool = True) -> Training:
@@ -131,11 +153,9 @@ def _encoded(args: Namespace, source: Source, table: Any, roles: dict[str, str])
     formula += f" + offset({quote_name(offsets[0])})" if len(offsets) == 1 else ""
     for name in (*offsets, *(roles[role] for role in _ROLES[:2] if role in roles)):
         check_numeric(source, name)
-    outcome = _checked_outcome(formula, source, reserved)
+    outcome = _checked_outcome(args, formula, source, reserved)
     levels = _levels(args, source, table, outcome)
-    if not streamed and args.missing == "raise":
-        _require_complete(source, formula, reserved)
-    with located(source.place if not streamed else "data row {}".format):
+    with located(_batch_row if streamed else source.place):
         data = model_matrix(formula, table, levels=levels, missing=args.missing, also=reserved)
     if args.formula is None:  # each column keeps its own name, without a formula's backticks
         features = tuple(structs.replace(each, label=each.variables[0]) for each in data.encoding.features)
@@ -149,28 +169,23 @@ def _encoded(args: Namespace, source: Source, table: Any, roles: dict[str, str])
     )
 
 
-def _checked_outcome(formula: str, source: Source, reserved: Sequence[str]) -> str | None:
+def _checked_outcome(args: Namespace, formula: str, source: Source, reserved: Sequence[str]) -> str | None:
     """Refuse columns that would be misread, and return the outcome's if it is a plain column."""
     parsed = read_formula(formula, Table(source.table), reserved)
     outcome = str(parsed.response.value) if parsed.response and parsed.response.kind == "name" else None
     if outcome in reserved:
         raise UsageError(f"{outcome!r} is the outcome, so no other option can use it.")
-    if outcome is not None:
+    if outcome is not None and args.trials:
+        check_numeric(source, outcome)
+    elif outcome is not None:
         check_outcome(source, outcome)
     nodes = (node for node in parsed.features.values() if not node.calls(*FACTOR_FUNCTIONS))
     for note in check_predictors(source, dict.fromkeys(name for node in nodes for name in node.names())):
         tell("warning", f"{note}.")
+    if args.missing == "raise":
+        used = [*(parsed.response.names() if parsed.response else ()), *parsed.variables(), *reserved]
+        check_complete(source, used, "--missing drop to leave those rows out")
     return outcome
-
-
-def _require_complete(source: Source, formula: str, reserved: Sequence[str]) -> None:
-    parsed = read_formula(formula, Table(source.table), reserved)
-    for name in (*(parsed.response.names() if parsed.response else ()), *parsed.variables(), *reserved):
-        if (blank := source.table[name].is_null()).any():
-            raise InputError(
-                f"{source.name}: Column {name!r} lacks {blank.sum():,} of its values, the first on "
-                f"{source.place(blank.arg_true()[0])}. Fill them in, or give --missing drop."
-            )
 
 
 def _levels(args: Namespace, source: Source, table: Any, outcome: str | None) -> dict[str, list[Any]]:

@@ -1,6 +1,6 @@
 """Reading tables and coefficients from the files that people have."""
 
-from ogive.tables.files.checks import check_numeric, check_outcome, check_predictors
+from ogive.tables.files.checks import check_complete, check_numeric, check_outcome, check_predictors
 from ogive.tables.files.coefficients import Coefficients, read_coefficients
 from ogive.tables.files.names import find_column, find_columns
 from ogive.tables.files.reader import read_table, scan_table, should_stream
@@ -13,6 +13,7 @@ __all__ = [
     "Source",
     "SparseRows",
     "Stream",
+    "check_complete",
     "check_numeric",
     "check_outcome",
     "check_predictors",

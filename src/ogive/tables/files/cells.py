@@ -25,6 +25,7 @@ def _number_pattern(decimal: str) -> str:
 
 
 NUMBER = {decimal: _number_pattern(decimal) for decimal in ".,"}
+ANY_NUMBER = "|".join(NUMBER.values())
 TWO_READINGS = r"^[-+\u2212]?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # 1.234 and 1,234
 _POINT, _COMMA = re.compile(NUMBER["."]), re.compile(NUMBER[","])
 

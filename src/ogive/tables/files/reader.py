@@ -75,15 +75,14 @@ def should_stream(source: Location, options: ReadOptions = _DEFAULTS) -> bool:
     if source == "-" or not path.is_file():
         return source != "-" and path.is_dir()
     with reading(source):
-        if Content(path).head(2) == GZIP:
-            return False
-        content, kind, encoding = _identify(source, options)
-        if kind == "parquet":
-            rows = pl.scan_parquet(content.data, glob=False)
+        head, size = Content(path).head(4), path.stat().st_size
+        if _SIGNATURES.get(head) == "parquet":
+            rows = pl.scan_parquet(path, glob=False)
             size = 8 * len(rows.collect_schema()) * rows.select(pl.len()).collect().item()
-        else:
-            size = path.stat().st_size if kind in ("csv", "tsv") and encoding == "utf-8" else 0
-    return bool(_COPIES * size > available_memory())
+        if head.startswith(GZIP) or _COPIES * size <= available_memory():
+            return False
+        _, kind, encoding = _identify(source, options)
+    return kind in ("parquet", "csv", "tsv") and encoding == "utf-8"
 
 
 def _identify(source: Location, options: ReadOptions) -> tuple[Content, str, str]:

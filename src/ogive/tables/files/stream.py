@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from ogive.errors import InputError
-from ogive.tables.files.cells import NUMBER
+from ogive.tables.files.cells import ANY_NUMBER
 from ogive.tables.files.content import reading
 from ogive.tables.files.records import Source
 
@@ -65,8 +65,8 @@ class Stream:
                 cell = self._column(at)
                 if values.null_count() == len(values):
                     telling = cell.is_not_null()
-                elif values.dtype == pl.String and values.str.contains("|".join(NUMBER.values())).all():
-                    telling = ~cell.str.contains("|".join(NUMBER.values()))
+                elif values.dtype == pl.String and values.alias("text").str.contains(ANY_NUMBER).all():
+                    telling = ~cell.str.contains(ANY_NUMBER)
                 else:
                     continue
                 parts.append(self.rows.filter(telling).head(1).collect(engine="streaming"))
