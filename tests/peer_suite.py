@@ -1,6 +1,9 @@
 """Run scikit-learn's installed tests of logistic regression with Ogive's estimators in place of its own.
 
-    python tests/peer_suite.py [pytest's options]
+    python tests/peer_suite.py [--any-wording] [pytest's options]
+
+`--any-wording` still requires each error and warning, but not scikit-learn's sentence for it.
+docs/from-sklearn.md accounts for the failures that remain.
 """
 
 import sys
@@ -10,8 +13,17 @@ import sklearn.linear_model
 
 import ogive
 
+
+def without_match(expectation):
+    return lambda *arguments, match=None, **keywords: expectation(*arguments, **keywords)
+
+
 if __name__ == "__main__":
     sklearn.linear_model.LogisticRegression = ogive.LogisticRegression
     sklearn.linear_model.LogisticRegressionCV = ogive.LogisticRegressionCV
-    options = ["-q", "-p", "no:cacheprovider", "--pyargs", "sklearn.linear_model.tests.test_logistic"]
-    sys.exit(pytest.main([*options, *sys.argv[1:]]))
+    options = sys.argv[1:]
+    if "--any-wording" in options:
+        options.remove("--any-wording")
+        pytest.raises, pytest.warns = without_match(pytest.raises), without_match(pytest.warns)
+    suite = "sklearn.linear_model.tests.test_logistic"
+    sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "--pyargs", suite, *options]))

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn import get_config
 from sklearn.model_selection import check_cv
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 
 from ogive.arrays import Array, Floats
 from ogive.conventions.tools import sklearn as convention
@@ -44,6 +44,9 @@ class LogisticRegressionCV(LinearClassifier):
     Every fold follows one certified path through `Cs`, and the folds share X. The defaults called "warn" act
     as scikit-learn's do, without the warning: a ridge, scored by accuracy, with the legacy attributes.
     """
+
+    # The weights of `score` belong to the scorer.
+    __metadata_request__score = {"sample_weight": UNUSED}  # noqa: RUF012
 
     def __init__(
         self,

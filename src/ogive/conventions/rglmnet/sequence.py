@@ -63,7 +63,7 @@ def _own_sequence(job: Job, rules: Rules, n_rows: int) -> Iterator[Estimate]:
         ratio = 0.01 if n_rows < job.data.design.n_columns else 1e-4
     first, *others = job.largest_lambda() * np.geomspace(1.0, max(ratio, rules.eps), rules.nlambda)
     if job.terms.l1_ratio < _LEAST_ALPHA:
-        null, points = job.but(l1_ratio=1.0).solve(first), job.follow(others)
+        null, points = _nudged(job, job.but(l1_ratio=1.0).solve(first)), job.follow(others)
     else:
         # At the first lambda itself, rounding could let a column in.
         points = job.follow([first * (1 + 1e-6), *others])
@@ -71,6 +71,16 @@ def _own_sequence(job: Job, rules: Rules, n_rows: int) -> Iterator[Estimate]:
     label = first if rules.nlambda > 2 else _HUGE_LAMBDA
     yield replace(null, settings=replace(null.settings, lam=float(label), l1_ratio=job.terms.l1_ratio))
     yield from points
+
+
+def _nudged(job: Job, null: Estimate) -> Estimate:
+    """A ridge at the huge lambda leaves coefficients of about 1e-36, and glmnet counts them in `df`."""
+    if job.terms.l1_ratio:
+        return null
+    problem, coef = job.unit.scaled(_HUGE_LAMBDA), null.stacked().T
+    penalty, gradient = problem.penalty, problem.at(problem.from_raw(coef)).gradient
+    nudge = np.clip(-gradient / penalty.l2, penalty.lower, penalty.upper)
+    return replace(null, columns=None, coef=np.where(penalty.l2 > 0, nudge, coef))
 
 
 def _null_loss(job: Job) -> float:

@@ -63,7 +63,9 @@ class CvGlmnet(Printed):
 
     @property
     def nzero(self) -> Indices:
-        return self.glmnet_fit.df
+        """How many coefficients are not zero: for a multinomial model, the median over its classes."""
+        counts = [np.median(np.count_nonzero(estimate.coef[1:], axis=0)) for estimate in self.path.estimates]
+        return np.ceil(counts).astype(np.intp)
 
     @property
     def cvup(self) -> Floats:
