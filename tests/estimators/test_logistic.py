@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import scipy.sparse
 import sklearn.linear_model
+import truth
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 
 import ogive
-import truth
 from ogive import InputError, LogisticRegression
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -25,11 +25,16 @@ SEEDS = json.loads((truth.DATA / "reference" / "seeds.json").read_text())["numbe
 @pytest.mark.parametrize("tight", [False, True])
 def test_matches_stored_fits_whatever_the_tolerance(case, tight):
     X, y, _, per_row = truth.reference_arrays(case)
-    params = {name: value for name, value in case["params"].items() if tight or name not in ("tol", "max_iter")}
+    params = {
+        name: value for name, value in case["params"].items() if tight or name not in ("tol", "max_iter")
+    }
     params["C"] = float(params.get("C", 1))
     if isinstance(params.get("class_weight"), dict):
         params["class_weight"] = {case["classes"].index(k): v for k, v in params["class_weight"].items()}
-    model, tolerance = LogisticRegression(**params).fit(X, y, **per_row), 10 * case["check"]["coef_error"] + 1e-9
+    model, tolerance = (
+        LogisticRegression(**params).fit(X, y, **per_row),
+        10 * case["check"]["coef_error"] + 1e-9,
+    )
     assert model.certificate_.converged
     assert_allclose(model.coef_, case["output"]["coef"], rtol=0, atol=tolerance)
     assert_allclose(model.intercept_, case["output"]["intercept"], rtol=0, atol=tolerance)
@@ -100,7 +105,11 @@ def test_a_small_cap_warns_and_a_warm_start_carries_on():
 def test_predictions_follow_assigned_coefficients():
     fitted, blank = LogisticRegression().fit(X, Y), LogisticRegression()
     for model in (fitted, blank):
-        model.coef_, model.intercept_, model.classes_ = np.array([[1.0, 0, 0, 0]]), np.array([0.5]), ["n", "y"]
+        model.coef_, model.intercept_, model.classes_ = (
+            np.array([[1.0, 0, 0, 0]]),
+            np.array([0.5]),
+            ["n", "y"],
+        )
         model.coef_[0, 1] = -2
         eta = X[:, 0] - 2 * X[:, 1] + 0.5
         assert_allclose(model.predict_proba(X)[:, 1], expit(eta))
@@ -131,6 +140,7 @@ def test_fit_can_be_saved(tmp_path):
         ({"solver": "liblinear"}, {"X": X3, "y": Y3}, "multiclass"),
         ({}, {"sample_weight": -Y}, "sample_weight .* row"),
         ({}, {"y": expit(X[:, 0]), "sample_weight": 2}, "continuous"),
+        ({}, {"X": np.ma.masked_greater(X, 2)}, "NaN"),
         ({}, {"y": Y[:-1]}, "120 rows"),
         ({}, {"X": np.where(X[7, 2] == X, np.nan, X)}, "NaN in row 7, column 'x2'. Fill it in, or leave"),
     ],

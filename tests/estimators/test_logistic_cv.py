@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import sklearn
 import sklearn.linear_model
+import truth
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold, ShuffleSplit
 
-import truth
 from ogive import InputError, LogisticRegression, LogisticRegressionCV
 
 X, Y = truth.simulate(90, 4)
@@ -33,7 +33,7 @@ def assert_same(ours, theirs, name):
         {},
         {"scoring": "neg_log_loss", "use_legacy_attributes": False, "class_weight": "balanced"},
         {"scoring": "neg_brier_score", "refit": False, "fit_intercept": False, "l1_ratios": [0]},
-        {"scoring": "f1_macro", "cv": ShuffleSplit(1, test_size=0.4, random_state=0)},
+        {"scoring": "matthews_corrcoef", "cv": ShuffleSplit(1, test_size=0.4, random_state=0)},
         {"scoring": "neg_log_loss", "l1_ratios": [0.2, 0.9], "solver": "saga", "Cs": [1.0, 0.3]},
     ],
 )
@@ -51,8 +51,17 @@ def test_attributes_are_scikit_learns(classes, params):
 
 @pytest.mark.parametrize("name", ["accuracy", "neg_log_loss", "neg_brier_score", "roc_auc"])
 def test_own_scores_equal_the_scorers(name):
-    own, generic = (LogisticRegressionCV(scoring=s, cv=3).fit(X, Y, WEIGHTS) for s in (name, get_scorer(name)))
+    own, generic = (
+        LogisticRegressionCV(scoring=s, cv=3).fit(X, Y, WEIGHTS) for s in (name, get_scorer(name))
+    )
     assert_allclose(own.scores_[1], generic.scores_[1], atol=1e-12)
+
+
+def test_a_metric_of_the_event_takes_any_labels():
+    named, plain = (
+        LogisticRegressionCV(scoring="f1", cv=3).fit(X, y) for y in (np.array(["no", "yes"])[Y], Y)
+    )
+    assert_allclose(named.scores_["yes"], plain.scores_[1])
 
 
 def test_groups_are_routed_to_the_splitter():
@@ -68,7 +77,9 @@ def test_groups_are_routed_to_the_splitter():
 def test_a_row_drawn_twice_for_training_counts_twice():
     train = np.random.default_rng(0).integers(60, size=60)
     model = LogisticRegressionCV(Cs=[0.5], cv=[(train, np.arange(60, 90))]).fit(X, Y)
-    assert_allclose(model.coefs_paths_[1][0, 0, :-1], LogisticRegression(C=0.5).fit(X[train], Y[train]).coef_[0])
+    assert_allclose(
+        model.coefs_paths_[1][0, 0, :-1], LogisticRegression(C=0.5).fit(X[train], Y[train]).coef_[0]
+    )
 
 
 def test_a_separated_candidate_warns_and_the_search_goes_on():

@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import sklearn.linear_model
+import truth
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -14,7 +15,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ogive
-import truth
 
 
 @parametrize_with_checks(
@@ -31,7 +31,9 @@ def test_passes_scikit_learns_checks(estimator, check):
 @pytest.mark.parametrize("name", ["LogisticRegression", "LogisticRegressionCV"])
 def test_has_scikit_learns_parameters_and_defaults(name):
     def parameters(module):
-        return [(p.name, p.kind, p.default) for p in inspect.signature(getattr(module, name)).parameters.values()]
+        return [
+            (p.name, p.kind, p.default) for p in inspect.signature(getattr(module, name)).parameters.values()
+        ]
 
     assert set(parameters(sklearn.linear_model)) <= set(parameters(ogive))
 

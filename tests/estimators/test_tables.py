@@ -5,10 +5,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import truth
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import cross_val_score
 
-import truth
 from ogive import InputError, LogisticRegression, LogisticRegressionCV
 
 NUMBERS, Y = truth.simulate(90, 2)
@@ -58,6 +58,8 @@ def test_numeric_frames_and_arrays_mix_as_in_scikit_learn():
         assert_allclose(model.predict_proba(named), expected)
     with pytest.warns(UserWarning, match="feature names"):
         assert_allclose(model.fit(named, pd.Series(Y)).predict_proba(NUMBERS), expected)
+    for table in (named, named[["x0", "x1"]], pl.DataFrame(named)):
+        assert_allclose(model.predict_proba(table), expected)
     assert not hasattr(model.fit(pd.DataFrame(NUMBERS), Y), "feature_names_in_")
 
 

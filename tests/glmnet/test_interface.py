@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import truth
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
 
-import truth
 from ogive import InputError, cv_glmnet, glmnet
 
 X, Y = truth.simulate(90, 5)
@@ -23,7 +23,9 @@ def test_coef_interpolates_in_lambda_and_clamps(columns):
     model = glmnet(*truth.simulate(90, columns), nlambda=8, lambda_min_ratio=0.05)
     s, whole = [9.0, *(0.7 * model.lambda_), 0.0], np.vstack((model.a0, model.beta))
     assert_array_equal(model.coef(), whole)
-    assert_allclose(model.coef(s), [np.interp(s, model.lambda_[::-1], row[::-1]) for row in whole], atol=1e-14)
+    assert_allclose(
+        model.coef(s), [np.interp(s, model.lambda_[::-1], row[::-1]) for row in whole], atol=1e-14
+    )
     assert_array_equal(model.coef(s[2]), model.coef(s)[:, 2])
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+import truth
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ogive
-import truth
 
 
 def call(case):
@@ -34,7 +34,9 @@ def test_matches_r(case):
         assert_allclose(np.moveaxis(ours, -1, 0)[points].ravel(), np.ravel(theirs), rtol=0, atol=tolerance)
     assert all(fit.certificate.converged for fit in model.path)
     if "cvm" in expected:
-        assert_allclose([result.cvm, result.cvsd], [expected["cvm"], expected["cvsd"]], rtol=0, atol=tolerance)
+        assert_allclose(
+            [result.cvm, result.cvsd], [expected["cvm"], expected["cvsd"]], rtol=0, atol=tolerance
+        )
         assert (result.index_min, result.index_1se) == (expected["index_min"], expected["index_1se"])
         chosen = [expected["lambda_min"], expected["lambda_1se"]]
         assert_allclose([result.lambda_min, result.lambda_1se], chosen, rtol=1e-9)

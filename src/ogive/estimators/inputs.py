@@ -21,6 +21,9 @@ from ogive.errors import InputError
 from ogive.model.labels import distinct_labels, ordered_classes
 from ogive.model.part import is_table
 
+# Up to this many rows, one copy of a whole frame costs less than fetching its columns one by one.
+_FEW_ROWS = 5000
+
 
 def training_features(estimator: Any, X: Any) -> Any:
     """X for the solver. It sets `n_features_in_`, and `feature_names_in_` if the columns have names."""
@@ -41,7 +44,7 @@ def new_features(estimator: Any, X: Any, has_factors: bool) -> Any:
     """X for prediction. If the training columns had names, a table's are matched by them."""
     if hasattr(estimator, "feature_names_in_"):
         if is_table(X) and (has_factors or not _is_numbered_frame(X)):
-            return X
+            return X if has_factors else _short_frame_as_array(X, estimator.feature_names_in_.tolist())
         if has_factors:
             raise InputError("The model was fitted to a table with categories, so X must be a table too.")
     elif _is_plain(X) and X.shape[1] == getattr(estimator, "n_features_in_", X.shape[1]):
@@ -49,8 +52,15 @@ def new_features(estimator: Any, X: Any, has_factors: bool) -> Any:
     return _checked(validate_data, estimator, X, reset=False, accept_sparse=True, ensure_all_finite=False)
 
 
+def _short_frame_as_array(table: Any, names: list[str]) -> Any:
+    if not hasattr(table, "to_numpy") or len(table) > _FEW_ROWS or list(table.columns) != names:
+        return table
+    values = table.to_numpy()
+    return values if _is_plain(values) else table
+
+
 def _is_plain(X: Any) -> bool:
-    array = type(X) is np.ndarray or is_sparse(X)
+    array = isinstance(X, np.ndarray) or is_sparse(X)
     return array and X.ndim == 2 and X.dtype.kind in "biuf" and 0 not in X.shape
 
 

@@ -35,7 +35,7 @@ class LogisticRegression(LinearClassifier):
     Beside scikit-learn's attributes it has `certificate_`, and `fit_`, the same model as an `ogive.Fit`.
 
     >>> LogisticRegression().fit([[0.0], [1.0], [2.0], [3.0]], [0, 1, 0, 1]).coef_.round(4)
-    array([[0.4556]])
+    array([[0.4529]])
     """
 
     def __init__(

@@ -168,8 +168,9 @@ class LogisticRegressionCV(LinearClassifier):
         ]
 
     def _folds(self, job: Job, X: Any, targets: Targets, keywords: dict[str, Any]) -> list[Fold]:
+        rows = X if hasattr(X, "shape") else np.empty((len(targets.y), 0))
         try:
-            pairs = list(check_cv(self.cv, targets.y, classifier=True).split(X, targets.y, **keywords))
+            pairs = list(check_cv(self.cv, targets.y, classifier=True).split(rows, targets.y, **keywords))
         except ValueError as error:
             raise InputError(f"cv cannot split these rows: {error}") from None
         folds = folds_of_pairs(pairs, len(targets.y))
@@ -230,7 +231,7 @@ def _averaged(attempts: Array) -> Fit:
     return replace(
         fits[0],
         coef=np.mean([fit.coef for fit in fits], axis=0),
-        intercept=np.mean([fit.intercept for fit in fits], axis=0),
+        intercept=np.array([fit.intercept for fit in fits]).mean(axis=0),
         objective=float(np.mean([fit.objective for fit in fits])),
         certificate=UNPROVEN,
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.arrays import Array, Floats, Indices, Mask
+from ogive.arrays import Array, Floats, Indices
 from ogive.errors import InputError, listing
 from ogive.model.job import Job
 from ogive.model.labels import read_labels
@@ -17,7 +17,9 @@ from ogive.model.options import require_count
 
 @dataclass(frozen=True)
 class Fold:
-    train: Mask
+    """`train` says how often each row is fitted: a resampling splitter may draw one twice."""
+
+    train: Array
     test: Indices
 
 
@@ -78,8 +80,7 @@ def folds_of_pairs(pairs: Any, count: int) -> list[Fold]:
     folds, positions = [], np.arange(count)
     try:
         for train, test in pairs:
-            chosen = np.zeros(count, bool)
-            chosen[np.asarray(train)] = True
+            chosen = np.bincount(positions[np.asarray(train)], minlength=count)
             folds.append(Fold(chosen, positions[np.asarray(test)]))
     except (IndexError, ValueError) as error:
         raise InputError(f"folds must hold pairs of row positions, (train, test): {error}.") from None

@@ -29,7 +29,7 @@ def summarise_glmnet(model: Glmnet) -> Summary:
         [
             str(i),
             f"{model.df[i]:,}",
-            f"{round(100 * model.dev_ratio[i], 2) + 0:.2f}",
+            f"{100 * model.dev_ratio[i]:z.2f}",
             f"{model.lambda_[i]:.4g}",
         ]
         for i in np.unique(np.linspace(0, count - 1, 10).round().astype(int))

@@ -72,7 +72,8 @@ def flattened(arguments: Mapping[str, Any]) -> dict[str, Any]:
         if name in _UNSUPPORTED and value is not None and value is not False:
             raise InputError(f"glmnet's {name} is not supported. {_UNSUPPORTED[name]}")
         if name not in known and name not in _UNSUPPORTED:
-            raise InputError(f"The argument {name!r} is not supported.{suggestion(name, known)}")
+            advice = suggestion("lambda_" if name == "lambda" else name, known)
+            raise InputError(f"The argument {name!r} is not supported.{advice}")
     if callable(given.get("exclude")):
         raise InputError("exclude as a function is not supported. Pass column positions, counted from 0.")
     require_choice("type_logistic", given.get("type_logistic", "Newton"), ("Newton", "modified.Newton"))
