@@ -39,7 +39,9 @@ def test_json_matches_statsmodels(run, births):
     assert document["rows"] == 189 and document["certificate"]["converged"] is True
 
 
-@pytest.mark.parametrize("name", ["low `bw` (1=y)", "a ~ b + c", "*", ".", "TRUE", "结果", "x\\y, 'z'", "^y$"])
+@pytest.mark.parametrize(
+    "name", ["low `bw` (1=y)", "a ~ b + c", "*", ".", "TRUE", "结果", "x\\y, 'z'", "^y$"]
+)
 def test_any_name_can_be_the_target(run, births, name):
     births.select(name_="low", weight="lwt").rename({"name_": name, "weight": "lb / 2"}).write_csv("odd.csv")
     document = run(f"fit odd.csv --target {shlex.quote(name)} --json").json
@@ -68,8 +70,19 @@ def test_weights_trials_and_offset_are_not_predictors(run, births):
     table = births.select("age", "ptl", w=pl.col("ftv") + 1, n=pl.col("ptl") + 2, o=pl.col("lwt") / 100)
     table.write_csv("counts.csv")
     document = run("fit counts.csv -t ptl --weights w --trials n --offset o --json").json
-    truth = glm("I(ptl / n) ~ age", table, var_weights=(table["w"] * table["n"]).to_numpy(), offset=table["o"].to_numpy())
+    truth = glm(
+        "I(ptl / n) ~ age",
+        table,
+        var_weights=(table["w"] * table["n"]).to_numpy(),
+        offset=table["o"].to_numpy(),
+    )
     np.testing.assert_allclose(estimates(document), truth.params, rtol=1e-7)
+
+
+def test_without_an_intercept_a_factor_keeps_every_level(run, births):
+    births.select("low", "race").write_csv("race.csv")
+    document = run("fit race.csv -t low --no-intercept --marginal-effects --json").json
+    np.testing.assert_allclose(estimates(document), [0, *glm("low ~ 0 + race", births).params])
 
 
 def test_incomplete_rows_are_dropped_and_counted(run, births):
@@ -85,7 +98,9 @@ def test_incomplete_rows_are_dropped_and_counted(run, births):
 def test_a_penalised_fit_keeps_every_level(run, births, options):
     document = run(f"fit births.csv -t low {options} --json").json
     X = births.drop("low").to_dummies("race", separator="")
-    truth = LogisticRegression(C=50 / 189, solver="newton-cholesky", tol=1e-12).fit(X.to_numpy(), births["low"])
+    truth = LogisticRegression(C=50 / 189, solver="newton-cholesky", tol=1e-12).fit(
+        X.to_numpy(), births["low"]
+    )
     assert document["coef"] == pytest.approx(dict(zip(X.columns, truth.coef_[0], strict=True)), rel=1e-6)
     assert "table" not in document
 
@@ -100,7 +115,9 @@ def test_cross_validation_shows_held_out_scores_and_saves_the_choice(run, births
     births.with_columns(fold=pl.int_range(189) % 3).write_csv("folds.csv")
     command = "fit folds.csv -t low --cv --folds fold --n-lams 8 --standardize"
     document = run(f"{command} --select 1se --save model.json --json").json
-    cv = ogive.cross_validate(births.drop("low"), births["low"], folds=np.arange(189) % 3, n_lams=8, standardize=True)
+    cv = ogive.cross_validate(
+        births.drop("low"), births["low"], folds=np.arange(189) % 3, n_lams=8, standardize=True
+    )
     assert document["cv"]["mean"] == pytest.approx(cv.mean)
     assert document["cv"]["held_out"]["log_loss"] == pytest.approx(cv.mean.min())
     assert ogive.load("model.json").coef == pytest.approx(cv.best_1se.coef)

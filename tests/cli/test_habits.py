@@ -56,7 +56,11 @@ def test_version(run):
         ("fit births.csv -t low --lam 1 --cv", 2, "--lam does not go with --cv"),
         ("fit births.csv -t low --l1-ratio 1", 2, "give --lam or --cv"),
         ("fit births.csv -t low --lam 1 --cov HC3", 2, "--cov needs a fit without a penalty"),
-        ("fit births.csv -t low --learning-rate 1", 2, "--learning-rate applies only to --method gradient-descent"),
+        (
+            "fit births.csv -t low --learning-rate 1",
+            2,
+            "--learning-rate applies only to --method gradient-descent",
+        ),
         ("fit births.csv -t low --weights low", 2, "'low' is the outcome"),
         ("fit births.csv -f 'low ~ age +'", 2, "The formula ends"),
         ("fit births.csv -t low --save none/model.json", 2, "no folder 'none'"),
@@ -82,7 +86,9 @@ def test_a_mistake_gives_one_message(run, command, code, advice):
 
 
 def test_rewording_leaves_the_users_own_text_alone():
-    message = "Column 'lam=1 y has' is odd. Firth's (firth=True) or missing='drop', not other=2, with l1_ratio."
+    message = (
+        "Column 'lam=1 y has' is odd. Firth's (firth=True) or missing='drop', not other=2, with l1_ratio."
+    )
     assert reworded(message, ["lam", "firth", "missing", "l1_ratio", "target"]) == (
         "Column 'lam=1 y has' is odd. Firth's (--firth) or --missing drop, not other=2, with --l1-ratio."
     )
@@ -93,7 +99,11 @@ def test_no_output_goes_over_an_input(run, name):
     before = Path("births.csv").read_bytes()
     os.symlink("births.csv", "soft.csv")
     os.link("births.csv", "hard.csv")
-    for command in ("fit births.csv -t low --save", "fit births.csv -t low --report", "predict m births.csv -o"):
+    for command in (
+        "fit births.csv -t low --save",
+        "fit births.csv -t low --report",
+        "predict m births.csv -o",
+    ):
         assert "overwrite an input" in run(f"{command} {name}", 2).err
     assert Path("births.csv").read_bytes() == before
 
@@ -112,7 +122,9 @@ def test_colour_is_for_terminals_that_want_it(run, monkeypatch):
 def test_a_closed_pipe_or_a_signal_ends_the_command_quietly(run, births, stop, code):
     run("fit births.csv -t low --save model.json")
     births.sample(20_000, with_replacement=True, seed=0).write_csv("many.csv")  # more than a pipe holds
-    default = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}  # a background job ignores it
+    default = {
+        "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    }  # a background job ignores it
     with start("-m", "ogive", "predict", "model.json", "many.csv", "--stream", **default) as process:
         assert process.stdout.readline() == b"predicted,probability\n"
         if stop == "pipe":

@@ -16,7 +16,12 @@ def expected(run, births):
     fit = run("fit births.csv -f 'low ~ log(lwt) + race' --offset ui --save model.json --json").json
     coef = fit["coef"] | {"raceblack": 0.0}
     levels = np.array([coef[f"race{level}"] for level in births["race"]])
-    return expit(fit["intercept"] + coef["log(lwt)"] * np.log(births["lwt"].to_numpy()) + levels + births["ui"].to_numpy())
+    return expit(
+        fit["intercept"]
+        + coef["log(lwt)"] * np.log(births["lwt"].to_numpy())
+        + levels
+        + births["ui"].to_numpy()
+    )
 
 
 @pytest.fixture
@@ -27,7 +32,9 @@ def small_batches(monkeypatch):
 @pytest.mark.parametrize("mode", ["--no-stream", "--stream"])
 def test_rows_order_and_ids_are_kept(run, births, expected, small_batches, mode):
     ids = [f"{number:04}" for number in range(189, 0, -1)]
-    births.drop("low").with_columns(ID=pl.Series(ids), race=pl.col("race").str.to_uppercase()).write_csv("new.csv")
+    births.drop("low").with_columns(ID=pl.Series(ids), race=pl.col("race").str.to_uppercase()).write_csv(
+        "new.csv"
+    )
     scores = run(f"predict model.json new.csv --id id,race {mode}").table
     assert scores.columns == ["ID", "race", "predicted", "probability"]
     assert scores["ID"].to_list() == ids and scores["race"][0] == "BLACK"
@@ -44,7 +51,9 @@ def test_the_name_of_the_output_gives_its_format(run, births, expected, small_ba
     if name.endswith("json"):
         scores = pl.DataFrame(json.loads(Path(name).read_text())["predictions"])
     else:
-        scores = pl.read_parquet(name) if "parquet" in name else pl.read_csv(name, separator=",\t"["tsv" in name])
+        scores = (
+            pl.read_parquet(name) if "parquet" in name else pl.read_csv(name, separator=",\t"["tsv" in name])
+        )
     np.testing.assert_allclose(scores["probability"], expected, rtol=1e-12)
 
 
@@ -76,25 +85,36 @@ def test_text_cannot_become_a_spreadsheet_formula(run, births):
     scores = run("predict model.json new.csv --id =id").table
     assert scores["'=id"].to_list() == [f"'{text}" for text in ids[:5]] + ids[5:]
     assert scores["predicted"][0] == "'=A1"
-    assert [row["=id"] for row in run("predict model.json new.csv --id =id --json").json["predictions"]] == ids
+    assert [
+        row["=id"] for row in run("predict model.json new.csv --id =id --json").json["predictions"]
+    ] == ids
 
 
 def test_a_multinomial_model_scores_each_class_with_its_offsets(run, births):
     fit = run("fit births.csv -f 'race ~ lwt' --offset ui,ht,smoke --save model.json --json").json
     assert "--offset" in run("predict model.json births.csv", 3).err
     scores = run("predict model.json births.csv --offset ui,ht,smoke").table
-    odds = np.exp(fit["intercept"] + np.outer(births["lwt"], fit["coef"]["lwt"]) + births["ui", "ht", "smoke"].to_numpy())
+    odds = np.exp(
+        fit["intercept"]
+        + np.outer(births["lwt"], fit["coef"]["lwt"])
+        + births["ui", "ht", "smoke"].to_numpy()
+    )
     assert scores.columns == ["predicted", "probability_black", "probability_other", "probability_white"]
     np.testing.assert_allclose(scores[:, 1:].cast(pl.Float64), odds / odds.sum(axis=1, keepdims=True))
 
 
 @pytest.mark.parametrize("first", [0, 1])
 def test_libsvm_text_is_scored_with_the_indices_of_training(run, first):
-    Path("train").write_text(f"+1 {first}:1 {first + 1}:2\n-1 {first}:2\n-1 {first + 2}:1\n+1 {first + 1}:1\n")
+    Path("train").write_text(
+        f"+1 {first}:1 {first + 1}:2\n-1 {first}:2\n-1 {first + 2}:1\n+1 {first + 1}:1\n"
+    )
     fit = run("fit train --lam 0.1 --save model.json --json").json
     Path("new").write_text(f"0 {first + 1}:3 9:5\n")
     [row] = run("predict model.json new --json").json["predictions"]
-    assert row == {"predicted": 1, "probability": pytest.approx(expit(fit["intercept"] + 3 * fit["coef"]["x1"]))}
+    assert row == {
+        "predicted": 1,
+        "probability": pytest.approx(expit(fit["intercept"] + 3 * fit["coef"]["x1"])),
+    }
     assert "LIBSVM" in run("predict model.json births.csv", 3).err
 
 
@@ -106,10 +126,16 @@ def test_a_model_without_predictors_scores_every_row(run):
 
 def test_exported_sql_and_onnx_give_the_probabilities(run, births, expected):
     query = run("export model.json --to sql --table main.births --keep age,race").out
-    assert run("export model.json --to sql --table main.births --keep age,race --json").json["sql"] == query.strip()
+    assert (
+        run("export model.json --to sql --table main.births --keep age,race --json").json["sql"]
+        == query.strip()
+    )
     with closing(sqlite3.connect(":memory:")) as database:
         births.to_pandas().to_sql("births", database)
         np.testing.assert_allclose([row[2] for row in database.execute(query)], expected)
     run("export model.json --to onnx --output model.onnx")
-    feed = {name: births[name].to_numpy().astype(object if name == "race" else float) for name in ("lwt", "race", "ui")}
+    feed = {
+        name: births[name].to_numpy().astype(object if name == "race" else float)
+        for name in ("lwt", "race", "ui")
+    }
     np.testing.assert_allclose(onnxruntime.InferenceSession("model.onnx").run(None, feed)[0][:, 1], expected)

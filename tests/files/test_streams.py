@@ -30,7 +30,8 @@ def test_only_what_can_be_streamed_is(save, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("group", "file"), [("0::/jobs/mine", "jobs/memory.max"), ("4:memory:/jobs", "memory/jobs/memory.limit_in_bytes")]
+    ("group", "file"),
+    [("0::/jobs/mine", "jobs/memory.max"), ("4:memory:/jobs", "memory/jobs/memory.limit_in_bytes")],
 )
 def test_available_memory_is_the_least_of_all_limits(tmp_path, monkeypatch, group, file):
     def write(name, text):

@@ -23,7 +23,7 @@ from ogive.cli.failures import UsageError
 from ogive.errors import suggestion
 
 _DATA = "CSV, TSV, Parquet (a file or a folder), xlsx or LIBSVM text, gzipped or not; - is standard input"
-_TOOLS = "sklearn, liblinear, glmnet, glm, statsmodels, spark, glum or ogive"
+_TOOLS = ("sklearn", "liblinear", "glmnet", "glm", "statsmodels", "spark", "glum", "ogive")
 _EXAMPLES = {
     "fit": """
   ogive fit births.csv --target low
@@ -166,7 +166,9 @@ def _penalty(parser: ArgumentParser) -> None:
     add("--l2-factor", **named, help="the same for the ridge part alone")
     add("--lower", **named, help="a lower bound on a term's coefficients, or on all")
     add("--upper", **named, help="an upper bound")
-    add("--like", metavar="TOOL", help=f"instead, minimise what this tool would: {_TOOLS}")
+    add(
+        "--like", choices=_TOOLS[:-1], metavar="TOOL", help="or minimise what one of these would: %(choices)s"
+    )
     add("--param", type=values.assignment, action="append", metavar="NAME=VALUE", help="with that parameter")
 
 
@@ -282,7 +284,7 @@ def _translate(parser: ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="as the first tool spells them",
     )
-    add("--from", dest="source", required=True, metavar="TOOL", help=_TOOLS)
+    add("--from", dest="source", required=True, metavar="TOOL", help=", ".join(_TOOLS))
     add("--to", required=True, metavar="TOOL", help="another of them")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--data", metavar="DATA", help="the training data, since most translations depend on them")

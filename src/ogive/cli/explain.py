@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 import ogive
-from ogive.cli.coefficients import codings, read_given
+from ogive.cli.coefficients import Given, codings, read_given
 from ogive.cli.failures import UsageError, located
 from ogive.cli.output import show, show_json, tell
 from ogive.cli.training import Training, in_order, read_training
@@ -23,21 +24,40 @@ def run(args: Namespace) -> None:
         raise UsageError("Only one input can be '-', standard input.")
     training = read_training(args).with_event_last()
     given = [read_given(path, training) for path in args.coef]
-    named = {name for each in given for name in each.names}
-    names = [name for name in codings(training)[-1] if name in named]
-    for path, each in zip(args.coef, given, strict=True):
-        if absent := sorted(named - set(each.names)):
-            tell("warning", f"{path} has no value for {listing(absent)}, which is taken to be 0.")
-    X, y, keywords = _rows(training, names)
     with located(training.place):
         if len(given) == 1:
-            result: Any = ogive.explain(X, y, *given[0].on(names), **keywords)
+            result, own = _explained(training, given[0]), {}
         else:
-            result = ogive.compare(X, y, given[0].on(names), given[1].on(names), **keywords)
+            result, own = _compared(training, args.coef, given)
     if args.json:
-        show_json(vars(result))
+        show_json({**vars(result), **({"explanations": own} if own else {})})
     else:
-        show([result.summary()])
+        summaries = {path: explanation.summary() for path, explanation in own.items()}
+        show([*(replace(s, title=f"{path}: {s.title}") for path, s in summaries.items()), result.summary()])
+
+
+def _in_data_order(training: Training, *given: Given) -> list[str]:
+    named = {name for each in given for name in each.names}
+    return [name for name in codings(training)[-1] if name in named]
+
+
+def _explained(training: Training, given: Given) -> Any:
+    names = _in_data_order(training, given)
+    X, y, keywords = _rows(training, names)
+    return ogive.explain(X, y, *given.on(names), **keywords)
+
+
+def _compared(training: Training, paths: list[str], given: list[Given]) -> tuple[Any, dict[str, Any]]:
+    """The comparison, and if the fits have different columns, the explanation of each on its own."""
+    names, own = _in_data_order(training, *given), {}
+    if any(len(each.names) < len(names) for each in given):
+        own = {path: _explained(training, each) for path, each in zip(paths, given, strict=True)}
+    for path, each in zip(paths, given, strict=True):
+        if absent := sorted(set(names) - set(each.names)):
+            cause = "The fits differ in their terms or reference levels"
+            tell("warning", f"{cause}: {path} lacks {listing(absent)}, so it is compared with 0 there.")
+    X, y, keywords = _rows(training, names)
+    return ogive.compare(X, y, given[0].on(names), given[1].on(names), **keywords), own
 
 
 def _rows(training: Training, names: list[str]) -> tuple[Any, Any, dict[str, Any]]:

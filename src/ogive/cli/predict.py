@@ -25,6 +25,7 @@ from ogive.tables.files import ReadOptions, Source, check_complete, read_table, 
 
 
 def run(args: Namespace) -> None:
+    args.offset = [name for names in args.offset for name in names.split(",")]
     output = None if args.output == "-" else args.output
     check_outputs({"--output": output}, [args.model, args.data])
     kind, fit = output_format(output, args.json), load_model(args.model)

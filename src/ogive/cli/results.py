@@ -67,13 +67,16 @@ class Fitted:
 
 @dataclass(frozen=True)
 class Analysed:
-    """`options` are those of `Analysis.table`. `cluster` is the name of that column."""
+    """`options` are those of `Analysis.table`. `cluster` is the name of that column.
+
+    `effects` is the same analysis with its table at hand, if marginal effects are wanted.
+    """
 
     analysis: Analysis
     options: dict[str, Any]
     cluster: str | None
     wants_tests: bool
-    wants_effects: bool
+    effects: Analysis | None
 
     @property
     def fit(self) -> Fit:
@@ -84,9 +87,9 @@ class Analysed:
         tables = {"table": self.analysis.columns(**self.options)}
         if self.wants_tests:
             tables["lr_tests"] = _columns(self.analysis.lr_tests())
-        if self.wants_effects:
+        if self.effects is not None:
             options = {name: value for name, value in self.options.items() if name != "ci"}
-            tables["marginal_effects"] = _columns(self.analysis.marginal_effects(**options))
+            tables["marginal_effects"] = _columns(self.effects.marginal_effects(**options))
         return tables
 
     def summaries(self) -> list[Summary]:
@@ -97,8 +100,7 @@ class Analysed:
         others = [
             Summary(title, [_grid(self.tables[key])]) for key, title in titles.items() if key in self.tables
         ]
-        title = main.title.replace(f" ({self.analysis.dropped_rows:,} dropped)", "")  # said with what was read
-        return [Summary(title, [*main.parts[:-1], *self._methods(), main.parts[-1]]), *others]
+        return [Summary(main.title, [*main.parts[:-1], *self._methods(), main.parts[-1]]), *others]
 
     def _methods(self) -> list[str]:
         cov, notes = self.options.get("cov", "model"), []

@@ -52,6 +52,7 @@ class Training:
     y: Any = None
     outcome: str | None
     event: Any = None
+    levels: dict[str, list[Any]] = field(default_factory=dict)
     per_row: dict[str, Any] = field(default_factory=dict)
     streamed: bool = False
 
@@ -151,6 +152,7 @@ def _encoded(args: Namespace, source: Source, table: Any, roles: dict[str, str])
     formula = args.formula or f"{'' if target is None else quote_name(target)} ~ .".lstrip()
     # In the formula, an offset is saved with the model, which then finds it in the rows to score.
     formula += f" + offset({quote_name(offsets[0])})" if len(offsets) == 1 else ""
+    formula += " + 0" if getattr(args, "fit_intercept", None) is False else ""
     for name in (*offsets, *(roles[role] for role in _ROLES[:2] if role in roles)):
         check_numeric(source, name)
     outcome = _checked_outcome(args, formula, source, reserved)
@@ -165,7 +167,13 @@ def _encoded(args: Namespace, source: Source, table: Any, roles: dict[str, str])
         per_row["offset"] = offsets if streamed else np.column_stack([data.extra[name] for name in offsets])
     event = args.event if outcome is None else _event(args, source.table[outcome])
     return Training(
-        source=source, X=data, outcome=data.response, event=event, per_row=per_row, streamed=streamed
+        source=source,
+        X=data,
+        levels=levels,
+        outcome=data.response,
+        event=event,
+        per_row=per_row,
+        streamed=streamed,
     )
 
 
