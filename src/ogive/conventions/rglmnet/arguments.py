@@ -67,7 +67,7 @@ def flattened(arguments: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(control, Mapping):
         raise InputError(f"control must be a dict, such as {{'fdev': 0}}, not {control!r}.")
     given |= {str(name).replace(".", "_"): value for name, value in control.items()}
-    known = (*convention.DEFAULTS, *_DATA, *_RULES, *_WITHOUT_EFFECT)
+    known = [name for name in (*convention.DEFAULTS, *_DATA, *_RULES, *_WITHOUT_EFFECT) if name != "lambda"]
     for name, value in given.items():
         if name in _UNSUPPORTED and value is not None and value is not False:
             raise InputError(f"glmnet's {name} is not supported. {_UNSUPPORTED[name]}")
