@@ -24,6 +24,7 @@ GREY = "#8a8f98"
 COLOURS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9")
 LABEL_POINTS = 8.5
 _LONGEST_LABEL = 36
+_FINER_STEPS = ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3))
 
 
 def prepared(ax: Axes | None, size: tuple[float, float] = (7.0, 4.4)) -> Axes:
@@ -58,9 +59,12 @@ def plain_log_ticks(axis: Axis) -> None:
     low, high = sorted(axis.get_view_interval())
     if low > 0:
         decades = np.log10(high) - np.log10(low)
-        steps = (1,) if decades > 2.7 else (1, 2, 5) if decades > 1.3 else (1, 1.5, 2, 3, 5, 7)
-        linear = MaxNLocator(6, steps=[1, 2, 5, 10])
-        axis.set_major_locator(LogLocator(subs=steps, numticks=9) if decades > 0.5 else linear)
+        # Matplotlib's estimate allows for labels of about four characters, and these can have six.
+        room = int(np.clip(0.8 * axis.get_tick_space(), 3, 9))
+        steps = next((steps for steps in _FINER_STEPS if len(steps) * decades <= room), (1,))
+        linear = MaxNLocator(min(room, 6), steps=[1, 2, 5, 10])
+        logarithmic = LogLocator(subs=steps, numticks=room)
+        axis.set_major_locator(logarithmic if decades > 0.5 else linear)
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_locator(NullLocator())
 

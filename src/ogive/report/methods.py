@@ -29,7 +29,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def describe_model(fit: Fit, strength: str | None = None, dropped_rows: int = 0) -> list[str]:
+def describe_model(fit: Fit, strength: str | None = None, dropped_rows: int | None = None) -> list[str]:
     """The outcome, the rows and the estimator. `strength` words the lambdas of a path."""
     settings, response = fit.settings, fit.encoding and fit.encoding.response
     outcome = f"the probability of outcome {listing(fit.classes[1:])} (against {listing(fit.classes[:1])})"

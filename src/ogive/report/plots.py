@@ -161,8 +161,8 @@ def plot_trace(fit: Fit, ax: Axes | None = None) -> Axes:
     ax, gap, values = drawing.prepared(ax, (6.0, 3.8)), fit.certificate.gap, fit.trace
     proven = gap is not None and gap < math.inf
     if gap is not None and proven:
-        floor = fit.objective / (1 + gap)
-        values = np.maximum((values - fit.objective) / floor + gap, _ROUNDING)
+        floor = values[-1] / (1 + gap)
+        values = np.maximum((values - values[-1]) / floor + gap, _ROUNDING)
         ax.set_yscale("log")
     ax.plot(values, color="C0", marker="o" if len(values) <= _MOST_MARKERS else "", ms=4)
     ax.set_xlabel("step" if fit.certificate.converged else "step (not converged)")
