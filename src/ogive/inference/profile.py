@@ -16,10 +16,15 @@ from ogive.errors import ConvergenceError
 from ogive.inference.optimum import Optimum
 from ogive.inference.submodels import held
 from ogive.inference.wald import row_norms
+from ogive.solve.firth import FirthProblem
 
 # A limit's error is of the order of the last step squared.
 _LAST_STEP = 3e-5
-_JOINT_STEPS, _NESTED_STEPS = 25, 100
+_JOINT_STEPS, _NESTED_STEPS = 25, 200
+# A start that has lost this much more log-likelihood than the limit may be too saturated to fit from.
+_TRUSTED_RISE = 20.0
+# Firth's profile is searched for other branches once a limit is this many times as far out as Wald's.
+_LOPSIDED = 2.0
 
 
 def profile_limits(optimum: Optimum, reach: float) -> Floats:
@@ -27,8 +32,7 @@ def profile_limits(optimum: Optimum, reach: float) -> Floats:
     limits = np.full((2, optimum.point.coef.size), np.nan)
     for end, side in enumerate((-1.0, 1.0)):
         for ray in _rays(optimum, side):
-            distance = ray.joint_search(reach)
-            limits[end, ray.place] = ray.value(ray.nested_search(reach) if distance is None else distance)
+            limits[end, ray.place] = ray.value(ray.limit(reach))
     return limits
 
 
@@ -36,7 +40,8 @@ def signed_roots(optimum: Optimum) -> Floats:
     """For each flattened coefficient, the signed root of the likelihood-ratio statistic for zero."""
     roots = np.full(optimum.point.coef.size, np.nan)
     for ray in _rays(optimum, 1.0):
-        rise = ray.rise(ray.profiled(-ray.estimate / ray.unit, optimum.point.coef, 0.0))[0]
+        distance = -ray.estimate / ray.unit
+        rise = ray.rise(ray.profiled(distance, ray.moved(optimum.point.coef, distance * ray.axis)))[0]
         roots[ray.place] = math.copysign(math.sqrt(2 * max(rise, 0.0)), ray.estimate)
     return roots
 
@@ -72,6 +77,22 @@ class _Ray:
         slope = point.gradient.ravel() @ optimum.root * optimum.total_weight
         return (point.objective - optimum.point.objective) * optimum.total_weight, slope
 
+    def limit(self, reach: float) -> float:
+        centre = self.optimum.point.coef
+        distance = self.joint_search(reach) or self.nested_search(reach, 0.0, centre)
+        if distance < _LOPSIDED * reach or not isinstance(self.optimum.problem, FirthProblem):
+            return distance
+        # Under separation the penalised likelihood can have several ridges, and the highest is the profile.
+        for scale in (self.value(distance) / self.estimate, 1.0):
+            start = scale * centre if 0 < scale < 10 else self.moved(centre, distance * self.axis)
+            try:
+                coef = self.profiled(distance, start)
+            except ConvergenceError:
+                continue
+            if 2 * self.rise(coef)[0] < reach**2 - 1e-4:
+                distance = self.nested_search(reach, distance, coef)
+        return distance
+
     def joint_search(self, reach: float) -> float | None:
         """Move all coefficients at once to where a quadratic model has the limit, or give None on failure.
 
@@ -94,14 +115,21 @@ class _Ray:
                 return float(self.axis @ (z + step))
         return None
 
-    def nested_search(self, reach: float) -> float:
-        """Newton's method on the signed root deviance, within a bracket, with a whole fit at each step."""
-        inside, outside, distance, last = 0.0, math.inf, reach, 0.0
-        coef = self.optimum.point.coef
+    def nested_search(self, reach: float, last: float, coef: Floats) -> float:
+        """Newton's method on the signed root deviance, within a bracket, with a whole fit at each step.
+
+        It starts from `coef`, the best coefficients at the distance `last`, which is short of the limit.
+        """
+        inside, outside, distance = last, math.inf, 1.1 * last or reach
+        tangent = self.moved(np.zeros(coef.shape), self.axis)
         for _ in range(_NESTED_STEPS):
-            coef = self.profiled(distance, coef, last)
+            tolerable = max(self.rise(coef)[0], reach**2 / 2) + _TRUSTED_RISE
+            while self.rise(coef + (distance - last) * tangent)[0] > tolerable:
+                distance = (distance + last) / 2
+            found = self.profiled(distance, coef + (distance - last) * tangent)
+            tangent, coef, last = (found - coef) / (distance - last), found, distance
             rise, slope = self.rise(coef)
-            root, last = math.sqrt(2 * max(rise, 0.0)), distance
+            root = math.sqrt(2 * max(rise, 0.0))
             inside, outside = (distance, outside) if root < reach else (inside, distance)
             distance += (reach - root) * root / (slope @ self.axis)
             if not inside <= distance <= min(outside, 4 * last):
@@ -112,10 +140,9 @@ class _Ray:
             "A profile limit was not found: the likelihood is all but flat. Use ci='wald'."
         )
 
-    def profiled(self, distance: float, known: Floats, known_distance: float) -> Floats:
-        """The best coefficients with this one held at `distance`, starting from those `known` at another."""
-        where = (np.arange(known.size) == self.place).reshape(known.shape)
-        start = self.moved(known, (distance - known_distance) * self.axis)
+    def profiled(self, distance: float, start: Floats) -> Floats:
+        """The best coefficients with this one held at `distance`."""
+        where = (np.arange(start.size) == self.place).reshape(start.shape)
         return held(self.optimum, where, self.value(distance), start)
 
 
