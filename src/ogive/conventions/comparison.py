@@ -12,12 +12,13 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.conventions.explanation import largest_change
-from ogive.conventions.facts import Facts, shape_of, with_response
+from ogive.conventions.facts import Facts, shape_of, with_kind
 from ogive.conventions.forensics.cells import Cell, differing_cells
 from ogive.conventions.forensics.given import Given, open_given
 from ogive.conventions.forensics.models import Model, read_model
+from ogive.conventions.forensics.optimum import optimum
 from ogive.conventions.forensics.readings import Reading, plain_reading
-from ogive.conventions.forensics.verdict import UNSOLVED, judge, optimum
+from ogive.conventions.forensics.verdict import UNSOLVED, judge
 from ogive.conventions.forensics.wording import describe_change, describe_side
 from ogive.conventions.objective import Objective
 from ogive.conventions.translation import Translation, written
@@ -25,6 +26,7 @@ from ogive.design.rows import class_probabilities
 from ogive.errors import InputError
 from ogive.model.options import Options
 from ogive.model.printed import Printed
+from ogive.solve.records import Limits
 
 if TYPE_CHECKING:
     from ogive.report.summary import Summary
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
 _NOTICEABLE = 0.01
 # Differences under this share of the largest coefficient are no more than Ogive's own accuracy.
 _NEGLIGIBLE = 1e-6
-# What may differ between two objectives, in the order in which it is changed.
+# What may differ between two objectives.
 _FEATURES = {
     "class weights": ("class_weight",),
     "intercept": ("fit_intercept", "intercept_penalty"),
@@ -43,6 +45,9 @@ _FEATURES = {
     "penalty type": ("l1_ratio", "grouped"),
     "penalty strength": ("strength",),
 }
+_FORM = ("standardization", "penalty factors", "penalty type")
+# The problems between the two fits only apportion the difference, so they get a limited effort.
+_ON_THE_WAY = Limits(tol=1e-6, max_iter=30)
 
 
 @dataclass(frozen=True)
@@ -202,44 +207,45 @@ def _own_steps(side: _Side, which: str) -> Iterator[_Step]:
         yield _Step("convergence", describe_side("convergence", which, side.gap), reading.raw, side.optimum)
 
 
-def _changes(one: _Side, other: _Side, cell_count: int | None) -> Iterator[tuple[str, Facts, Objective]]:
-    """Each change on the way from the first problem to the second, with the problem that it leads to."""
-    assert one.objective is not None and other.objective is not None
-    job, current, last = one.given.job, one.objective, other.objective
-    features = dict(_FEATURES)
-    if abs(current.strength - last.strength) <= 3 * (one.lam_error + other.lam_error) + 1e-12 * last.strength:
-        del features["penalty strength"]
-    if not (current.strength and last.strength):
+def _differences(one: _Side, other: _Side) -> dict[str, dict[str, Any]]:
+    """For each feature in which the objectives differ, its fields as the second has them."""
+    first, last, features = one.objective, other.objective, dict(_FEATURES)
+    assert first is not None and last is not None
+    if not (first.strength and last.strength):
         # Without a penalty its form is moot, so it comes and goes with the strength.
-        form = (
-            "strength",
-            "l1_ratio",
-            "grouped",
-            "standardize",
-            "intercept_penalty",
-            "penalty_factor",
-            "l2_factor",
-        )
-        kept = {
-            "class weights": ("class_weight",),
+        form = [field for name in _FORM for field in features.pop(name)]
+        features |= {
             "intercept": ("fit_intercept",),
-            "bounds": ("lower", "upper"),
+            "penalty strength": ("strength", "intercept_penalty", *form),
         }
-        features = (
-            kept | {"penalty strength": form} if current.strength else {"penalty strength": form} | kept
-        )
-    for name, fields in features.items():
-        changes = {field: getattr(last, field) for field in fields}
-        if not all(np.array_equal(getattr(current, field), value) for field, value in changes.items()):
-            current = replace(current, **changes)
-            yield name, Facts.of(job), current
-    if current.kind != last.kind:
-        current = replace(current, kind=last.kind)
-        yield (
-            "multinomial form",
-            Facts.of(with_response(job, job.rows().response, job.data.classes, last.kind)),
-            current,
-        )
+    elif abs(first.strength - last.strength) <= 3 * (one.lam_error + other.lam_error) + 1e-12 * last.strength:
+        del features["penalty strength"]
+    return {
+        name: {field: getattr(last, field) for field in fields}
+        for name, fields in features.items()
+        if not all(np.array_equal(getattr(first, field), getattr(last, field)) for field in fields)
+    }
+
+
+def _changes(one: _Side, other: _Side, cell_count: int | None) -> Iterator[tuple[str, Facts, Objective]]:
+    """Each change on the way from the first problem to the second, with the problem that it leads to.
+
+    Those that raise the penalty come first, so that no problem on the way is much harder than the two ends.
+    """
+    assert one.objective is not None and other.objective is not None
+    job, current, facts = one.given.job, one.objective, Facts.of(one.given.job)
+    differences = _differences(one, other)
+
+    def penalty(name: str) -> float:
+        changed = replace(current, **differences[name] | {"class_weight": None})
+        return facts.posed(changed).unit.scaled(changed.strength).penalty.value(one.reading.raw)
+
+    for name in sorted(differences, key=penalty, reverse=True):
+        current = replace(current, **differences[name])
+        yield name, facts, current
+    if current.kind != other.objective.kind:
+        current = replace(current, kind=other.objective.kind)
+        yield "multinomial form", Facts.of(with_kind(job, current.kind)), current
     if cell_count != 0:
         yield "data", Facts.of(other.given.job), current
 
@@ -251,13 +257,9 @@ def _steps_between(one: _Side, other: _Side, cell_count: int | None) -> Iterator
         yield _Step("unexplained", describe_side("unexplained", " and the ".join(unknown)), here, goal)
         return
     changes = list(_changes(one, other, cell_count))
-    for place, (name, facts, objective) in enumerate(changes):
-        there: Floats | None = goal
-        if place < len(changes) - 1:
-            posed = replace(
-                objective, intercept_penalty=objective.intercept_penalty * objective.fit_intercept
-            )
-            there = optimum(facts, posed, here if name != "multinomial form" else None).coef
+    for place, (name, facts, objective) in enumerate(changes, 1):
+        start = None if name == "multinomial form" else here
+        there = goal if place == len(changes) else optimum(facts, objective, start, limits=_ON_THE_WAY).coef
         if there is not None:
             yield _Step(name, describe_change(name, one.objective, other.objective, cell_count), here, there)
             here = there
@@ -287,7 +289,11 @@ def _causes(one: _Side, other: _Side, cell_count: int | None) -> list[Cause]:
         for step in steps
         if not shared.get(step.name)
     ]
-    causes = sorted((cause for cause in causes if cause.size > floor), key=lambda cause: -cause.size)
+    # No fit is converged to the last digit, which is worth saying only if it is a visible part of the whole.
+    least = {"convergence": max(floor, 1e-3 * max(cause.size for cause in causes))}
+    causes = sorted(
+        (each for each in causes if each.size > least.get(each.name, floor)), key=lambda each: -each.size
+    )
     return [replace(cause, share=cause.size / sum(each.size for each in causes)) for cause in causes]
 
 
@@ -315,6 +321,5 @@ def _comparison(
 
 
 def _probabilities(on: Given, side: _Side) -> Floats:
-    job = on.job
-    rows = with_response(job, job.rows().response, job.data.classes, side.given.job.data.kind).rows()
+    rows = with_kind(on.job, side.given.job.data.kind).rows()
     return rows.matrix.to_host(class_probabilities(rows.predictor(side.reading.raw), rows.xp))

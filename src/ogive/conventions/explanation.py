@@ -11,7 +11,8 @@ from ogive.arrays import Floats
 from ogive.conventions.facts import Facts
 from ogive.conventions.forensics.given import Given, open_given
 from ogive.conventions.forensics.hypotheses import Hypothesis
-from ogive.conventions.forensics.verdict import UNSOLVED, Status, Verdict, judge, optimum
+from ogive.conventions.forensics.optimum import optimum
+from ogive.conventions.forensics.verdict import UNSOLVED, Status, Verdict, judge
 from ogive.conventions.registry import TOOLS
 from ogive.conventions.translation import Translation, written
 from ogive.errors import InputError
@@ -175,11 +176,22 @@ def _notes(given: Given, verdict: Verdict) -> list[str]:
     if not given.coef[1:].any():
         notes.append("Every coefficient is 0, as under any lasso or elastic net that is strong enough.")
     if best is not None and len({each.objective.standardize for each in verdict.candidates}) > 1:
-        notes.append("The columns are standardised already, so standardising makes no difference.")
-    if len({each.objective.fit_intercept for each in verdict.candidates}) > 1:
+        notes.append("The columns have an sd near 1 already, so standardising is left open.")
+    intercepts = {
+        (each.objective.fit_intercept, each.objective.intercept_penalty) for each in verdict.candidates
+    }
+    if best is not None and len(intercepts) > 1 and given.has_intercept:
+        notes.append("A penalty on the intercept would be too slight to see here, so it is left open.")
+    elif len(intercepts) > 1 and not given.has_intercept:
         notes.append(
             "Either there is no intercept, or the lasso penalised it to 0: both give these coefficients."
         )
+    if (
+        best is None
+        and verdict.status == "ambiguous"
+        and any(not each.objective.strength for each in verdict.candidates)
+    ):
+        notes.append("No penalty can be seen, but the coefficients are too rough to rule out a weak one.")
     if verdict.status == "none" and not given.has_intercept:
         notes.append("No intercept was given. If the model has one, pass it.")
     if verdict.status == "none" and given.job.data.kind != "binary":

@@ -115,7 +115,8 @@ class Facts:
 
     def posed(self, objective: Objective) -> Job:
         """The job that minimises `objective`, at its `lam`."""
-        return self.weighed_by(objective.class_weight).but(**objective.options())
+        options = objective.options() | ({} if objective.fit_intercept else {"intercept_penalty": 0.0})
+        return self.weighed_by(objective.class_weight).but(**options)
 
 
 def reweighted(job: Job, factors: Floats) -> Job:
@@ -142,3 +143,8 @@ def with_response(job: Job, response: Response, classes: Array, kind: Kind) -> J
 def shape_of(X: Any) -> tuple[int, ...]:
     X = X.X if is_model_matrix(X) else X
     return tuple(X.shape if hasattr(X, "shape") else real_array(X, "X").shape)
+
+
+def with_kind(job: Job, kind: Kind) -> Job:
+    """The same rows, as the other form of multinomial model."""
+    return with_response(job, job.rows().response, job.data.classes, kind)

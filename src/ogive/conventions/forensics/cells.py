@@ -43,11 +43,8 @@ def _differences(first: Job, second: Job) -> Iterator[tuple[Array, Array, Array,
         left, right = one.to_scipy(), other.to_scipy()
         rows, columns = (left != right).nonzero()
         if len(rows):
-            yield (
-                rows,
-                columns,
-                *(np.ravel(each[rows[:_LISTED], columns[:_LISTED]]) for each in (left, right)),
-            )
+            listed = rows[:_LISTED], columns[:_LISTED]
+            yield rows, columns, np.ravel(left[listed]), np.ravel(right[listed])
     else:
         step = max(one.block_entries // max(one.shape[1], 1), 1)
         for lo in range(0, one.shape[0], step):

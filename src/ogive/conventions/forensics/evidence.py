@@ -20,7 +20,7 @@ from ogive.conventions.forensics.readings import Reading
 from ogive.solve.records import with_intercept
 
 # How many non-zero and zero coefficients to examine, and from about how many rows to take their Hessian.
-_NONZERO, _ZERO, _ROWS = 128, 32, 50_000
+_NONZERO, _ZERO, _ROWS = 128, 32, 20_000
 # Solvers' errors are not independent, so many equations are trusted only as far as this many would be.
 _TRUSTED = 8
 # The variances tried for the solver's error.
@@ -46,6 +46,7 @@ class Block:
 
     rows: Indices
     coef: Floats
+    rounding: Floats
     gradient: Floats
     loss: float
     equations: Mask
@@ -91,7 +92,7 @@ def examine(given: Given, reading: Reading) -> Block:
     # With this, densities are those of the numbers given, and so can be compared between readings.
     jacobian = np.linalg.slogdet(hessian[np.ix_(masks[0], masks[0])])[1] + np.log(unit[equations]).sum()
     first, second = (_noise(shape, moved, *masks, float(jacobian)) for shape in shapes)
-    return Block(rows, coef, gradient, loss, equations, zeros, (first, second))
+    return Block(rows, coef, given.rounding[rows] * unit, gradient, loss, equations, zeros, (first, second))
 
 
 def _columns(given: Given, reading: Reading, gradient: Floats, diagonal: Floats) -> Indices:

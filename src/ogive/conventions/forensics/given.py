@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.conventions.facts import Facts, with_response
+from ogive.conventions.facts import Facts, with_kind
 from ogive.design.storage import is_sparse, real_array
 from ogive.errors import InputError, listing, suggestion
 from ogive.model.data import read_data, without_option_to_drop
@@ -73,7 +73,7 @@ def _lined_up(job: Job, coef: Any, intercept: Any) -> Given:
     if data.kind == "symmetric":
         first = np.ravel(real_array(0.0 if intercept is None else intercept, "intercept"))[:1]
         if len(coef) == len(data.classes) - 1 or (coef.any() and not coef[0].any() and not first.any()):
-            job = with_response(job, job.rows().response, data.classes, "reference")
+            job = with_kind(job, "reference")
     stacked = job.coefficients(coef, intercept)
     rounding, constant = rounding_of(stacked), Facts.of(job).constant()
     if constant is not None and not stacked[0].any():

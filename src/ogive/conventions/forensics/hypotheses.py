@@ -17,6 +17,8 @@ from ogive.conventions.objective import Objective
 
 # Beforehand, a strength is as likely in any one of this many factors of e as in another.
 _LOG_RANGE = 15.0
+# Minus the log of the odds that intercept_scaling was changed from 1.
+_ODD_SCALING = 4.5
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,8 @@ class Hypothesis:
 
 def hypotheses(given: Given, reading: Reading) -> Iterator[Hypothesis]:
     block = examine(given, reading)
-    sd = np.sqrt(
-        reading.design.moments.variance
-        if reading.design.centre is None
-        else given.job.data.design.moments.variance
-    )
-    sd = np.append(1.0, sd)[block.rows]
+    design = given.job.data.design if reading.scaled else reading.design
+    sd = np.append(1.0, np.sqrt(design.moments.variance))[block.rows]
     # The event's weight was only guessed, so a change in it is one more unknown.
     extra = [event_gradient(reading)[block.rows]] if isinstance(reading.class_weight, dict) else []
     for form in _forms(given, reading):
@@ -93,7 +91,8 @@ def _regressors(block: Block, form: Form, sd: Floats, extra: list[Floats]) -> tu
     slopes, threshold = np.zeros((2, count, *coef.shape))
     for place, part in enumerate(form.parts):
         slopes[place] = coef * scale**2 if part == "ridge" else direction * scale
-        threshold[place] = 0.0 if part == "ridge" else scale * (norms == 0)
+        # Under ridge, a zero is a small coefficient that was rounded.
+        threshold[place] = block.rounding * scale**2 if part == "ridge" else scale * (norms == 0)
     if form.intercept_penalty is None:
         slopes[1, 0] = slopes[0, 0]
     if form.intercept_penalty != 1:
@@ -127,7 +126,7 @@ def _estimate(given: Given, reading: Reading, form: Form, found: Regression, spa
     if intercept_penalty is None:
         intercept_penalty = float(strengths[1] / lam) ** (1.0 if ratio else 0.5)
         intercept_error = float(errors[1] / sizes[1] + errors[0] / sizes[0])
-        log_odds -= math.log(_LOG_RANGE * sizes[1]) + 3
+        log_odds -= math.log(_LOG_RANGE * sizes[1]) + _ODD_SCALING
     objective = Objective(
         strength=lam,
         l1_ratio=ratio,

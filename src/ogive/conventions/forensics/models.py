@@ -67,7 +67,7 @@ def read_model(model: Any, name: str) -> Model:
         return _from_statsmodels(model)
     raise InputError(
         f"{name} must be a fitted model of scikit-learn, statsmodels, glum or Ogive, or a pair "
-        f"(coef, intercept), but it is {'an unfitted' if hasattr(model, 'fit') else 'a'} {type(model).__name__}."
+        f"(coef, intercept), not {'an unfitted' if hasattr(model, 'fit') else 'a'} {type(model).__name__}."
     )
 
 

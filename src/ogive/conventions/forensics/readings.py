@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -44,19 +45,22 @@ def plain_reading(given: Given) -> Reading:
 
 
 def readings(given: Given) -> Iterator[Reading]:
-    """The plain reading, then the others whose loss is not far above that at zero, as an optimum's is not."""
+    """The plain reading, then the others that could be near an optimum."""
     plain = plain_reading(given)
     yield plain
-    ceiling = 1.2 * plain.design.evaluate(np.zeros(plain.coef.shape))[0]
     scaled = list(_scaled(plain, given))
     flipped = [
         replace(each, coef=-each.coef, flipped=True, surprise=each.surprise + 1)
         for each in (plain, *scaled)
         if given.job.data.kind == "binary"
     ]
-    if plain.design.evaluate(plain.coef)[0] <= ceiling:
-        yield from _class_weighted(plain, given)
-    yield from (each for each in (*scaled, *flipped) if each.design.evaluate(each.coef)[0] <= ceiling)
+    yield from filter(_could_be_optimal, chain(scaled, flipped, _class_weighted(plain, given)))
+
+
+def _could_be_optimal(reading: Reading) -> bool:
+    """Every penalty pulls towards zero, so at an optimum the loss does not pull that way."""
+    loss, gradient = reading.design.evaluate(reading.coef)
+    return bool((gradient * reading.coef).sum() <= 0.03 * max(loss, 0.01))
 
 
 def _scaled(plain: Reading, given: Given) -> Iterator[Reading]:

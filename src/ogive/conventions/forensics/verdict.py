@@ -8,16 +8,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ogive.arrays import Floats
 from ogive.conventions.facts import Facts
 from ogive.conventions.forensics.given import Given
 from ogive.conventions.forensics.hypotheses import Hypothesis, hypotheses
 from ogive.conventions.forensics.readings import readings
-from ogive.conventions.objective import Objective
-from ogive.errors import InputError
-from ogive.solve.problem import Problem
-from ogive.solve.records import Limits
-from ogive.solve.solver import identified, lowest_possible, solve
 
 Status: TypeAlias = Literal["identified", "ambiguous", "none"]
 
@@ -42,14 +36,6 @@ class Verdict:
     candidates: list[Hypothesis]
 
 
-@dataclass(frozen=True)
-class Optimum:
-    """The optimum in raw units, which is None if there is none, and the proven gap of the start."""
-
-    coef: Floats | None
-    gap: float
-
-
 def judge(given: Given) -> Verdict:
     found: list[Hypothesis] = []
     for reading in readings(given) if given.coef[1:].any() else ():
@@ -57,7 +43,8 @@ def judge(given: Given) -> Verdict:
             found += hypotheses(given, reading)
         found.sort(key=lambda each: -each.log_odds)
         # No other reading could overturn so close a fit.
-        if found and found[0].misfit < 1e-3 and found[0].spare > 2:
+        plainly = found and not reading.surprise and found[0].excess < 1e-6
+        if found and found[0].spare > 2 and (plainly or found[0].misfit < 1e-4):
             break
     if not found:
         return Verdict("none" if given.coef[1:].any() else "ambiguous", None, [])
@@ -70,7 +57,7 @@ def judge(given: Given) -> Verdict:
     if solved and unseen * facts.total_weight() * _UNSEEN_COST <= 1 and solved[0].weight_error == 0:
         unpenalised = replace(solved[0], lam_error=unseen)
         return Verdict("identified", unpenalised, [unpenalised])
-    if best.excess <= UNSOLVED and (best.solver_excess <= _SOLVED or best.misfit <= _MISFIT):
+    if best.excess <= UNSOLVED and (best.solver_excess <= _SOLVED or best.misfit <= 2 * _MISFIT):
         return Verdict("ambiguous", None, _distinct(running))
     return Verdict("none", None, _distinct(running)[:3])
 
@@ -80,7 +67,7 @@ def _among(running: list[Hypothesis], given: Given) -> Verdict:
     same = [each for each in running if _same_finding(running[0], each) and _convinces(each)]
     best = _tidied(max(same, key=lambda each: (each.intercept_error == 0, each.spare)), given)
     rivals = _distinct([each for each in running if not _same_finding(running[0], each)])
-    if not all(_same_objective(best, each, given) for each in rivals):
+    if not all(_same_penalty(best, each, given) for each in rivals):
         return Verdict("ambiguous", None, [best, *rivals])
     if _hides_intercept(best):
         penalised = replace(best.objective, fit_intercept=True, intercept_penalty=1.0)
@@ -112,7 +99,6 @@ def _same_numbers(one: Hypothesis, other: Hypothesis) -> bool:
     return (
         math.isclose(first.strength, second.strength, rel_tol=_SAME)
         and abs(first.l1_ratio - second.l1_ratio) + other.ratio_error <= 2 * _SAME
-        and math.isclose(first.intercept_penalty, second.intercept_penalty, rel_tol=0.2, abs_tol=0.02)
         and (first.grouped == second.grouped or first.l1_ratio < _SAME)
         and (first.class_weight is None) == (second.class_weight is None)
         and (one.reading.flipped, one.reading.scaled) == (other.reading.flipped, other.reading.scaled)
@@ -120,13 +106,21 @@ def _same_numbers(one: Hypothesis, other: Hypothesis) -> bool:
 
 
 def _same_finding(one: Hypothesis, other: Hypothesis) -> bool:
-    return _same_numbers(one, other) and one.objective.standardize == other.objective.standardize
+    first, second = one.objective, other.objective
+    return (
+        _same_numbers(one, other)
+        and first.standardize == second.standardize
+        and math.isclose(first.intercept_penalty, second.intercept_penalty, rel_tol=0.2, abs_tol=0.02)
+    )
 
 
-def _same_objective(one: Hypothesis, other: Hypothesis, given: Given) -> bool:
-    """Standardising changes nothing in columns that are standardised already."""
+def _same_penalty(one: Hypothesis, other: Hypothesis, given: Given) -> bool:
+    """On all but the intercept. Standardising changes nothing in columns that are standardised already."""
     variance = given.job.data.design.moments.variance
-    return _same_numbers(one, other) and bool((np.abs(variance[variance > 0] - 1) < _SAME).all())
+    standardised = bool((np.abs(variance[variance > 0] - 1) < 2 * _SAME).all())
+    return _same_numbers(one, other) and (
+        standardised or one.objective.standardize == other.objective.standardize
+    )
 
 
 def _distinct(found: list[Hypothesis]) -> list[Hypothesis]:
@@ -170,31 +164,3 @@ def _tidied(hypothesis: Hypothesis, given: Given) -> Hypothesis:
     if digits < lam_digits:
         lam = 1 / (cost * facts.total_weight(objective.class_weight))
     return replace(hypothesis, objective=replace(objective, strength=lam))
-
-
-def optimum(
-    facts: Facts, objective: Objective, start: Floats | None, centre: Floats | None = None
-) -> Optimum:
-    """With a `centre`, an intercept that is penalised or absent is that of the centred columns."""
-    job = facts.posed(objective)
-    problem = job.unit.scaled(objective.lam(facts))
-    if centre is not None and not objective.free_intercept:
-        problem = Problem(problem.design.centred(centre), problem.penalty)
-    try:
-        reduced, aliased = identified(problem)
-    except InputError:  # too many unpenalised coefficients
-        return Optimum(None, math.inf)
-    start = None if start is None else problem.from_raw(start)
-    solution = solve(
-        reduced,
-        Limits(tol=1e-10),
-        None if start is None or len(aliased) else problem.penalty.feasible(start.copy()),
-    )
-    floor = lowest_possible(solution)
-    if solution.separation is not None or not floor > 0:
-        return Optimum(None, math.inf)
-    coef = job.accept(
-        problem, replace(solution, certificate=replace(solution.certificate, converged=True)), 0.0, aliased
-    )
-    reached = math.inf if start is None else max(problem.at(start).objective, solution.objective)
-    return Optimum(coef.stacked()[-job.data.design.classes.outputs :].T, (reached - floor) / floor)

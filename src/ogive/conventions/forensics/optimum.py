@@ -1,0 +1,54 @@
+"""The optimum of an objective, and how far some coefficients are from it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+from ogive.arrays import Floats
+from ogive.conventions.facts import Facts
+from ogive.conventions.objective import Objective
+from ogive.errors import InputError
+from ogive.solve.problem import Problem
+from ogive.solve.records import Limits
+from ogive.solve.solver import identified, lowest_possible, solve
+
+_TIGHT = Limits(tol=1e-10)
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """The optimum in raw units, which is None if there is none, and the proven gap of the start."""
+
+    coef: Floats | None
+    gap: float
+
+
+def optimum(
+    facts: Facts,
+    objective: Objective,
+    start: Floats | None,
+    centre: Floats | None = None,
+    limits: Limits = _TIGHT,
+) -> Optimum:
+    """With a `centre`, an intercept that is penalised or absent is that of the centred columns."""
+    job = facts.posed(objective)
+    problem = job.unit.scaled(objective.lam(facts))
+    if centre is not None and not objective.free_intercept:
+        problem = Problem(problem.design.centred(centre), problem.penalty)
+    try:
+        reduced, aliased = identified(problem)
+    except InputError:  # more unpenalised coefficients than can be certified
+        return Optimum(None, math.inf)
+    start = None if start is None else problem.from_raw(start)
+    warm = None if start is None or len(aliased) else problem.penalty.feasible(start.copy())
+    solution = solve(reduced, limits, warm)
+    if solution.separation is not None:
+        return Optimum(None, math.inf)
+    # Falling short of so tight a tolerance is no error here: it only loosens the gap.
+    accepted = replace(solution, certificate=replace(solution.certificate, converged=True))
+    coef = job.accept(problem, accepted, 0.0, aliased).stacked()[-job.data.design.classes.outputs :].T
+    floor = lowest_possible(solution)
+    if start is None or not floor > 0:
+        return Optimum(coef, math.inf)
+    return Optimum(coef, max(problem.at(start).objective, solution.objective) / floor - 1)
