@@ -30,7 +30,9 @@ class Solver:
     def __init__(self, name, file):
         python = os.environ.get(f"{name.upper()}_PYTHON", sys.executable)
         # These two make a current OpenBLAS use kernels that are three times slower.
-        environment = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
+        environment = {
+            k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+        }
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         command = [python, worker.__file__, name, file]
         self.process = subprocess.Popen(command, text=True, env=environment, start_new_session=True, **pipes)
@@ -57,7 +59,11 @@ class Solver:
         """Of as many more runs as fit in a few seconds."""
         count = int(np.clip(3 / first["seconds"], 2, 15)) if first["seconds"] < 8 else 0
         runs = [self.run(tol, 600) for _ in range(count)] or [first]
-        return {**runs[-1], "tol": tol, **{k: statistics.median(r[k] for r in runs) for k in ("seconds", "megabytes")}}
+        return {
+            **runs[-1],
+            "tol": tol,
+            **{k: statistics.median(r[k] for r in runs) for k in ("seconds", "megabytes")},
+        }
 
 
 def excess(run, best):
@@ -112,26 +118,41 @@ def show(name, result):
     if counted:
         fastest = min(counted, key=lambda peer: counted[peer]["seconds"])
         ratio = counted[fastest]["seconds"] / own[1]["seconds"]
-        line += f"; {ratio:.1f}x {fastest} (target {result['target']}x)" if own[1]["excess"] <= TARGET else "; MISSED 1e-8"
+        line += (
+            f"; {ratio:.1f}x {fastest} (target {result['target']}x)"
+            if own[1]["excess"] <= TARGET
+            else "; MISSED 1e-8"
+        )
     print(line, flush=True)
     for peer, run in others:
-        print(f"    {peer}:", run.get("note") or f"{run['seconds']:.4g} s, {run['megabytes']:.0f} MB at tol {run['tol']:g}")
+        print(
+            f"    {peer}:",
+            run.get("note") or f"{run['seconds']:.4g} s, {run['megabytes']:.0f} MB at tol {run['tol']:g}",
+        )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"'main', 'variants', or some of: {', '.join(WORKLOADS)}")
-    parser.add_argument("--data", help="the folder of real data sets; without it, only synthetic workloads run")
+    parser.add_argument(
+        "--data", help="the folder of real data sets; without it, only synthetic workloads run"
+    )
     parser.add_argument("--peers", nargs="*", choices=PEERS)
-    parser.add_argument("--results", type=Path, help="a JSON file to update; ladders start at the rungs in it")
+    parser.add_argument(
+        "--results", type=Path, help="a JSON file to update; ladders start at the rungs in it"
+    )
     arguments = parser.parse_args()
     groups = {"main": MAIN, "variants": VARIANTS}
-    results = json.loads(arguments.results.read_text()) if arguments.results and arguments.results.exists() else {}
+    results = (
+        json.loads(arguments.results.read_text()) if arguments.results and arguments.results.exists() else {}
+    )
     for name in (name for given in arguments.names or ["main"] for name in groups.get(given, [given])):
         if arguments.data is None and name in MAIN and name not in ("tall", "tall-path", "multinomial-path"):
             print(f"{name}: skipped, as it needs --data")
             continue
-        results[name] = measure(name, arguments.data, arguments.peers, results.get(name, {}).get("solvers", {}))
+        results[name] = measure(
+            name, arguments.data, arguments.peers, results.get(name, {}).get("solvers", {})
+        )
         show(name, results[name])
         if arguments.results:
             arguments.results.write_text(json.dumps(results, indent=1) + "\n")

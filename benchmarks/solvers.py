@@ -17,7 +17,10 @@ import scipy.sparse
 def ogive(work, tol):
     import ogive
 
-    X, options = work.X if work.table is None else work.table, {"l1_ratio": work.l1_ratio, "weights": work.weights}
+    X, options = (
+        work.X if work.table is None else work.table,
+        {"l1_ratio": work.l1_ratio, "weights": work.weights},
+    )
     options |= {} if tol is None else {"tol": tol}
     if len(work.lams) == 1:
         fit = ogive.fit(X, work.y, lam=work.lams[0], **options)
@@ -45,7 +48,9 @@ def liblinear(work, tol):
 
     options = f"-s {6 if work.l1_ratio else 0} -c {1 / (work.lams[0] * len(work.y))} -B 1 -R -e {tol} -q"
     model = train(work.y, scipy.sparse.csr_matrix(_encoded(work)), options)
-    weights = np.ctypeslib.as_array(model.w, (work.X.shape[1] + 1,)) * (1 if model.get_labels()[0] == 1 else -1)
+    weights = np.ctypeslib.as_array(model.w, (work.X.shape[1] + 1,)) * (
+        1 if model.get_labels()[0] == 1 else -1
+    )
     return [weights[None, :-1]], [weights[-1:]]
 
 
@@ -54,7 +59,9 @@ def glum(work, tol):
 
     is_path = len(work.lams) > 1
     options = {"alpha": list(work.lams), "alpha_search": True} if is_path else {"alpha": work.lams[0]}
-    model = GeneralizedLinearRegressor(family="binomial", l1_ratio=work.l1_ratio, gradient_tol=tol, max_iter=10_000, **options)
+    model = GeneralizedLinearRegressor(
+        family="binomial", l1_ratio=work.l1_ratio, gradient_tol=tol, max_iter=10_000, **options
+    )
     model.fit(work.X, work.y, sample_weight=work.weights)
     if is_path:
         return model.coef_path_[:, None], model.intercept_path_[:, None]
@@ -82,7 +89,13 @@ def adelie(work, tol):
 
     X, count = _by_columns(work.X), work.classes
     X = ad.matrix.sparse(X, method="naive") if scipy.sparse.issparse(X) else X
-    options = {"lmda_path": work.lams, "alpha": work.l1_ratio, "tol": tol, "irls_tol": tol, "max_iters": 10**8}
+    options = {
+        "lmda_path": work.lams,
+        "alpha": work.l1_ratio,
+        "tol": tol,
+        "irls_tol": tol,
+        "max_iters": 10**8,
+    }
     if count == 2:
         family = ad.glm.binomial(work.y.astype(float))
     else:
@@ -92,7 +105,10 @@ def adelie(work, tol):
         options |= {"lmda_path": work.lams / count, "groups": np.arange(size), "penalty": np.ones(size)}
     state = ad.grpnet(X, family, early_exit=False, progress_bar=False, n_threads=1, **options)
     shape = (len(work.lams), work.X.shape[1], -1)
-    return lambda: (state.betas.toarray().reshape(shape).transpose(0, 2, 1), state.intercepts.reshape(shape[0], -1))
+    return lambda: (
+        state.betas.toarray().reshape(shape).transpose(0, 2, 1),
+        state.intercepts.reshape(shape[0], -1),
+    )
 
 
 def in_r(script, X, y, *arguments, lams=()):
@@ -120,7 +136,10 @@ def glmnet(work, tol):
 
 # Each with the first rung of its ladder of tolerances.
 PEERS = {
-    **{name: (partial(sklearn, solver=name), 1e-2) for name in ("lbfgs", "newton-cg", "newton-cholesky", "saga")},
+    **{
+        name: (partial(sklearn, solver=name), 1e-2)
+        for name in ("lbfgs", "newton-cg", "newton-cholesky", "saga")
+    },
     "intelex": (partial(sklearn, solver="lbfgs", module="sklearnex"), 1e-3),
     "liblinear": (liblinear, 1e-2),
     "glum": (glum, 1e-2),

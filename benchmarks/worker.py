@@ -20,7 +20,13 @@ def save(work, file):
     arrays |= {} if work.weights is None else {"weights": work.weights}
     arrays |= {} if work.table is None else {"table": np.frombuffer(pickle.dumps(work.table), np.uint8)}
     if scipy.sparse.issparse(X):
-        arrays |= {"data": X.data, "indices": X.indices, "indptr": X.indptr, "shape": X.shape, "format": X.format}
+        arrays |= {
+            "data": X.data,
+            "indices": X.indices,
+            "indptr": X.indptr,
+            "shape": X.shape,
+            "format": X.format,
+        }
     np.savez(file, **arrays, **({} if scipy.sparse.issparse(X) else {"X": X}))
 
 
@@ -53,7 +59,12 @@ def serve(name, file):
         seconds, megabytes = time.perf_counter() - started, resident_megabytes("VmHWM") - before
         coefs, intercepts, *own_clock = result() if callable(result) else result
         objectives = work.objectives(coefs, intercepts).tolist()
-        print(json.dumps({"seconds": min([seconds, *own_clock]), "objectives": objectives, "megabytes": megabytes}), file=answers)
+        print(
+            json.dumps(
+                {"seconds": min([seconds, *own_clock]), "objectives": objectives, "megabytes": megabytes}
+            ),
+            file=answers,
+        )
         answers.flush()
 
 

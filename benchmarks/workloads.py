@@ -119,7 +119,9 @@ def _sparse(classes, C, l1_ratio, form="csr", n=30_000, p=20_000):
     """Words with Zipf's frequencies, thirty to a row."""
     rng = np.random.default_rng(3)
     columns = (p * rng.random((n, 30)) ** 4).astype(np.int32)
-    X = scipy.sparse.coo_matrix((rng.random(columns.size) / 3, (np.repeat(np.arange(n), 30), columns.ravel())), (n, p))
+    X = scipy.sparse.coo_matrix(
+        (rng.random(columns.size) / 3, (np.repeat(np.arange(n), 30), columns.ravel())), (n, p)
+    )
     eta = X.tocsr() @ (rng.normal(0, 6, (p, classes)) * (rng.random((p, classes)) < 0.1))
     return single(X.asformat(form), (eta + rng.gumbel(size=eta.shape)).argmax(axis=1), C, l1_ratio)
 
@@ -134,7 +136,11 @@ MAIN = {
     "tall": (12, _DENSE, lambda folder: single(*synthetic(1_000_000, 100))),
     "raw": (8, _DENSE, lambda folder: single(*dense(folder, "flights_weather"))),
     "small": (3, _DENSE, lambda folder: single(*dense(folder, "spambase"))),
-    "categorical": (6, ("newton-cg", "liblinear", "lbfgs", "glmnet"), lambda folder: _categorical(folder, False)),
+    "categorical": (
+        6,
+        ("newton-cg", "liblinear", "lbfgs", "glmnet"),
+        lambda folder: _categorical(folder, False),
+    ),
     "categorical-table": (6, ("newton-cg", "liblinear"), lambda folder: _categorical(folder, True)),
     "images": (5, _MANY[:3], _images),
     "text-l2": (3, _SPARSE, lambda folder: single(*glosses(folder), C=10)),
@@ -148,8 +154,16 @@ _SKEWED = np.random.default_rng(0).lognormal(0, 2.5, 300_000)
 VARIANTS = {
     "sorted-by-label": (1, _DENSE[:4], lambda folder: _sorted(True)),
     "sorted-by-time": (1, _DENSE[:4], lambda folder: _sorted(False)),
-    "rare-events": (1, _DENSE[:4], lambda folder: single(*synthetic(300_000, 60, intercept=-8, size=0.25, seed=5))),
-    "skewed-weights": (1, _DENSE[:4], lambda folder: single(*synthetic(300_000, 60, seed=6), weights=_SKEWED)),
+    "rare-events": (
+        1,
+        _DENSE[:4],
+        lambda folder: single(*synthetic(300_000, 60, intercept=-8, size=0.25, seed=5)),
+    ),
+    "skewed-weights": (
+        1,
+        _DENSE[:4],
+        lambda folder: single(*synthetic(300_000, 60, seed=6), weights=_SKEWED),
+    ),
     "float32": (1, _DENSE[:4], lambda folder: _stored_as(np.float32)),
     "fortran": (1, _DENSE[:4], lambda folder: _stored_as(np.asfortranarray)),
     "weak-penalty": (1, _SPARSE[:3], lambda folder: _sparse(2, 1e3, 0.0)),
@@ -157,7 +171,11 @@ VARIANTS = {
     "csc": (1, _SPARSE[:3], lambda folder: _sparse(2, 1.0, 0.0, "csc")),
     "2000-columns": (1, _MANY, lambda folder: single(*synthetic(20_000, 2000, size=0.1, seed=8))),
     "50-classes": (1, _MANY[:3], lambda folder: single(*synthetic(30_000, 50, 50, seed=9))),
-    "wide-ridge": (1, ("newton-cg", "lbfgs", "liblinear"), lambda folder: single(*synthetic(200, 20_000, seed=10))),
+    "wide-ridge": (
+        1,
+        ("newton-cg", "lbfgs", "liblinear"),
+        lambda folder: single(*synthetic(200, 20_000, seed=10)),
+    ),
     "sparse-multinomial-lasso": (1, ("glmnet", "saga"), lambda folder: _sparse(5, 1.0, 1.0)),
 }
 WORKLOADS = MAIN | VARIANTS

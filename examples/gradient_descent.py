@@ -36,6 +36,8 @@ except ogive.ConvergenceError as error:
     early = error.fit
 show("descent, until the loss settles", early.intercept, early.coef[0], updates)
 
+print(f"{'  as a blog post printed it':<34}{-1.64814809:13.8f}{6.90478134:12.8f}")
+
 theirs = LogisticRegression(C=1e10).fit(X, y)
 show("scikit-learn at its defaults", theirs.intercept_[0], theirs.coef_[0, 0], theirs.n_iter_[0])
 

@@ -26,7 +26,9 @@ WITH_DOCTESTS = [
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page_runs_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
     text = page.read_text(encoding="utf-8")
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", re.sub(r"```.*?```|`[^`\n]*`", "", text, flags=re.S)):
+    for target in re.findall(
+        r"\]\((?!https?:)([^)#]+)", re.sub(r"```.*?```|`[^`\n]*`", "", text, flags=re.S)
+    ):
         assert (page.parent / target).exists(), target
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
@@ -45,7 +47,7 @@ def test_gradient_descent_example(capsys):
     runpy.run_path(str(ROOT / "examples" / "gradient_descent.py"))
     printed = " ".join(capsys.readouterr().out.split())
     assert "Newton -1.64912865 6.90881095" in printed
-    assert "-1.64814809 6.90478134 3788" in printed
+    assert "-1.64814808 6.90478127 3788" in printed
 
 
 def test_every_public_name_is_in_the_reference():

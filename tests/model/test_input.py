@@ -23,13 +23,27 @@ def read_only(X):
 def halves_in_disorder(X):
     """Each entry stored twice, as halves, with 64-bit indices in reverse order."""
     rows = scipy.sparse.csr_array(X)
-    picks = np.concatenate([np.tile(np.arange(hi - 1, lo - 1, -1), 2) for lo, hi in zip(rows.indptr, rows.indptr[1:], strict=False)])
-    return scipy.sparse.csr_array((rows.data[picks] / 2, rows.indices[picks].astype(np.int64), 2 * rows.indptr.astype(np.int64)), X.shape)
+    picks = np.concatenate(
+        [
+            np.tile(np.arange(hi - 1, lo - 1, -1), 2)
+            for lo, hi in zip(rows.indptr, rows.indptr[1:], strict=False)
+        ]
+    )
+    return scipy.sparse.csr_array(
+        (rows.data[picks] / 2, rows.indices[picks].astype(np.int64), 2 * rows.indptr.astype(np.int64)),
+        X.shape,
+    )
 
 
 FORMS = {
-    **{str(np.dtype(t)): lambda X, t=t: X.astype(t) for t in ("u1", "i8", "f2", "f4", ">f8", np.longdouble, object)},
-    **{form: lambda X, form=form: scipy.sparse.coo_matrix(X).asformat(form) for form in ("csc", "coo", "lil", "dok", "bsr")},
+    **{
+        str(np.dtype(t)): lambda X, t=t: X.astype(t)
+        for t in ("u1", "i8", "f2", "f4", ">f8", np.longdouble, object)
+    },
+    **{
+        form: lambda X, form=form: scipy.sparse.coo_matrix(X).asformat(form)
+        for form in ("csc", "coo", "lil", "dok", "bsr")
+    },
     "sparse-int": lambda X: scipy.sparse.csr_array(X.astype(np.int8)),
     "strided": lambda X: np.repeat(X, 2, axis=1)[:, ::2],
     "list": np.ndarray.tolist,
@@ -45,18 +59,34 @@ def test_every_form_of_X_gives_the_same_fit_and_predictions(form):
     given = FORMS[form](X)
     fit = ogive.fit(given, Y)
     np.testing.assert_allclose(fit.coef, PLAIN.coef, rtol=1e-10)
-    np.testing.assert_allclose(fit.predict_proba(given)[:, 1], 1 / (1 + np.exp(-X @ fit.coef - fit.intercept)), rtol=1e-12)
+    np.testing.assert_allclose(
+        fit.predict_proba(given)[:, 1], 1 / (1 + np.exp(-X @ fit.coef - fit.intercept)), rtol=1e-12
+    )
 
 
 def test_input_is_not_modified():
     messy, weights = halves_in_disorder(X), np.ones(120)
     before = messy.data.copy(), messy.indices.copy()
     ogive.fit(messy, Y, weights=weights, lam=0.1, standardize=True)
-    assert np.array_equal(messy.data, before[0]) and np.array_equal(messy.indices, before[1]) and (weights == 1).all()
+    assert (
+        np.array_equal(messy.data, before[0])
+        and np.array_equal(messy.indices, before[1])
+        and (weights == 1).all()
+    )
 
 
 @pytest.mark.parametrize(
-    "labels", [Y == 1, 2 * Y - 1, Y + 0.5, np.array(["no", "yes"])[Y], np.array(["a", "b"], object)[Y], Y.tolist(), Y[:, None], pl.Series(Y)]
+    "labels",
+    [
+        Y == 1,
+        2 * Y - 1,
+        Y + 0.5,
+        np.array(["no", "yes"])[Y],
+        np.array(["a", "b"], object)[Y],
+        Y.tolist(),
+        Y[:, None],
+        pl.Series(Y),
+    ],
 )
 def test_the_later_label_is_the_event(labels):
     fit = ogive.fit(X, labels)
@@ -65,7 +95,11 @@ def test_the_later_label_is_the_event(labels):
 
 
 def test_event_and_declared_order_choose_the_event():
-    for fit in (ogive.fit(X, Y, event=0), ogive.fit(X, pd.Categorical(Y, categories=[1, 0])), ogive.fit(X, Y, levels=[1, 0])):
+    for fit in (
+        ogive.fit(X, Y, event=0),
+        ogive.fit(X, pd.Categorical(Y, categories=[1, 0])),
+        ogive.fit(X, Y, levels=[1, 0]),
+    ):
         assert fit.classes.tolist() == [1, 0]
         np.testing.assert_allclose(fit.coef, -PLAIN.coef, rtol=1e-10)
 
@@ -73,13 +107,19 @@ def test_event_and_declared_order_choose_the_event():
 def test_counts_equal_repeated_rows():
     trials, successes = np.arange(120) % 4, np.minimum(np.arange(120) % 3, np.arange(120) % 4)
     rows = np.repeat(np.arange(120), trials)
-    long = ogive.fit(X[rows], np.concatenate([np.arange(n) < s for n, s in zip(trials, successes, strict=True)]), lam=0.1)
+    long = ogive.fit(
+        X[rows], np.concatenate([np.arange(n) < s for n, s in zip(trials, successes, strict=True)]), lam=0.1
+    )
     np.testing.assert_allclose(ogive.fit(X, successes, trials=trials, lam=0.1).coef, long.coef, rtol=1e-10)
-    np.testing.assert_allclose(ogive.fit(X, successes / np.maximum(trials, 1), weights=trials, lam=0.1).coef, long.coef, rtol=1e-10)
+    np.testing.assert_allclose(
+        ogive.fit(X, successes / np.maximum(trials, 1), weights=trials, lam=0.1).coef, long.coef, rtol=1e-10
+    )
 
 
 def test_no_columns_fits_the_intercept():
-    assert ogive.fit(np.empty((120, 0)), Y).intercept == pytest.approx(np.log(Y.mean() / (1 - Y.mean())), abs=1e-14)
+    assert ogive.fit(np.empty((120, 0)), Y).intercept == pytest.approx(
+        np.log(Y.mean() / (1 - Y.mean())), abs=1e-14
+    )
 
 
 def spoilt(values, place, value):
@@ -92,7 +132,10 @@ def spoilt(values, place, value):
     ("arguments", "message"),
     [
         ({"X": spoilt(X, (7, 2), np.nan)}, "NaN in row 7, column 'x2'"),
-        ({"X": spoilt(X, (7, 2), np.inf), "lam": 0.1, "l1_ratio": 1.0}, "infinite value in row 7, column 'x2'"),
+        (
+            {"X": spoilt(X, (7, 2), np.inf), "lam": 0.1, "l1_ratio": 1.0},
+            "infinite value in row 7, column 'x2'",
+        ),
         ({"X": scipy.sparse.csr_array(spoilt(X, (9, 0), np.nan)), "standardize": True}, "row 9, column 'x0'"),
         ({"X": spoilt(X, (7, 2), np.nan), "weights": spoilt(np.ones(120), 7, 0), "lam": 1.0}, "row 7"),
         ({"X": X * [1, 1e200, 1, 1]}, "'x1' is so large"),
@@ -157,7 +200,9 @@ def test_prediction_refuses_what_would_be_silently_wrong():
 def test_codes_equal_dummy_columns(options, classes):
     numbers, y = simulate(3000, 2, classes)
     codes = np.random.default_rng(0).integers(0, 30 if not options else 300, 3000)
-    table = pl.DataFrame({"a": numbers[:, 0] + 2000, "g": [f"{code:03}" for code in codes], "b": numbers[:, 1]})
+    table = pl.DataFrame(
+        {"a": numbers[:, 0] + 2000, "g": [f"{code:03}" for code in codes], "b": numbers[:, 1]}
+    )
     dummies = np.eye(codes.max() + 1)[codes][:, 0 if options else 1 :]
     written_out = np.column_stack((table["a"], dummies, table["b"]))
     fit, expected = (ogive.fit(data, y, tol=1e-13, **options) for data in (table, written_out))

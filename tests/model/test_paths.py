@@ -11,7 +11,12 @@ import ogive
 SHAPES = {
     "lasso": (200, 10, 2, {}),
     "wide": (60, 400, 2, {"standardize": True}),
-    "wide-net-free-column": (60, 400, 2, {"l1_ratio": 0.5, "penalty_factor": np.arange(400) % 399, "lower": -0.4}),
+    "wide-net-free-column": (
+        60,
+        400,
+        2,
+        {"l1_ratio": 0.5, "penalty_factor": np.arange(400) % 399, "lower": -0.4},
+    ),
     "ridge": (200, 10, 2, {"l1_ratio": 0.0, "offset": np.linspace(-1, 1, 200)}),
     "wide-ridge": (40, 900, 2, {"l1_ratio": 0.0}),
     "multinomial": (100, 150, 4, {"weights": np.arange(100) % 3}),
@@ -38,7 +43,9 @@ def test_every_point_is_certified_and_equals_the_single_fit(name, storage):
 def test_default_grid_starts_where_the_first_column_enters():
     X, y = simulate(200, 10)
     fits = ogive.path(X, y)
-    np.testing.assert_allclose(fits.lams, np.abs(X.T @ (y - y.mean())).max() / 200 * np.geomspace(1, 1e-4, 100), rtol=1e-12)
+    np.testing.assert_allclose(
+        fits.lams, np.abs(X.T @ (y - y.mean())).max() / 200 * np.geomspace(1, 1e-4, 100), rtol=1e-12
+    )
     assert fits.nonzero[0] == 0 and fits.nonzero[1] > 0
 
 
@@ -65,7 +72,9 @@ def test_scores_equal_separate_fits_scored_by_scikit_learn(score, classes):
     scores, held_out = np.empty((3, 3)), np.empty((240, classes))
     for fold, i in np.ndindex(3, 3):
         train, test = ids != fold, ids == fold
-        fit = ogive.fit(X[train], y[train], weights=weights[train], lam=lams[i], l1_ratio=1.0, standardize=True)
+        fit = ogive.fit(
+            X[train], y[train], weights=weights[train], lam=lams[i], l1_ratio=1.0, standardize=True
+        )
         p, w = fit.predict_proba(X[test]), {"sample_weight": weights[test]}
         own = p[:, 1] if classes == 2 else p
         scores[fold, i] = {
@@ -102,7 +111,11 @@ def test_folds_follow_the_seed_the_groups_or_a_splitter():
         return ogive.cross_validate(X, y, lams=[0.1, 0.01], **options).mean
 
     assert (mean(seed=1) == mean(seed=1)).all() and (mean(seed=1) != mean(seed=2)).any()
-    for options in ({"folds": 3, "groups": groups}, {"folds": KFold(3)}, {"folds": GroupKFold(3), "groups": groups}):
+    for options in (
+        {"folds": 3, "groups": groups},
+        {"folds": KFold(3)},
+        {"folds": GroupKFold(3), "groups": groups},
+    ):
         np.testing.assert_allclose(mean(**options), mean(folds=groups), rtol=1e-12)
 
 

@@ -42,7 +42,9 @@ def test_sorted_labels_with_empty_and_one_class_partitions(client, classes, spar
     blocks = da.from_array(X, chunks=((0, 100, 0, 500, 300), 3))
     if sparse:
         blocks = blocks.map_blocks(scipy.sparse.csr_matrix)
-    there = ogive.fit(blocks, da.from_array(y, chunks=250), weights=weights, offset=da.from_array(offset), **options)
+    there = ogive.fit(
+        blocks, da.from_array(y, chunks=250), weights=weights, offset=da.from_array(offset), **options
+    )
     assert_same(there, ogive.fit(X, y, weights=weights, offset=offset, **options))
     lazy = there.predict_proba(blocks, offset=offset)
     assert isinstance(lazy, da.Array)
@@ -52,7 +54,9 @@ def test_sorted_labels_with_empty_and_one_class_partitions(client, classes, spar
 @pytest.fixture
 def frame():
     X, y = simulate(600, 2)
-    table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "g": np.repeat(list("zyxwvu"), 100), "w": np.arange(600) % 3})
+    table = pd.DataFrame(
+        {"a": X[:, 0], "b": X[:, 1], "g": np.repeat(list("zyxwvu"), 100), "w": np.arange(600) % 3}
+    )
     table.loc[[5, 400], "a"] = np.nan
     return table.assign(label=np.array(["no", "yes"])[y])
 
@@ -62,7 +66,9 @@ def test_levels_are_agreed_across_partitions(client, frame):
     there = ogive.fit(parts, "label", **options)
     assert_same(there, ogive.fit(frame, "label", **options))
     assert_same(ogive.fit(parts[["b", "g"]], parts["label"]), ogive.fit(frame[["b", "g"]], frame["label"]))
-    np.testing.assert_array_equal(there.predict(parts, missing="nan").compute(), there.predict(frame, missing="nan"))
+    np.testing.assert_array_equal(
+        there.predict(parts, missing="nan").compute(), there.predict(frame, missing="nan")
+    )
 
 
 def test_formula_and_standard_errors(client, frame):
@@ -70,7 +76,9 @@ def test_formula_and_standard_errors(client, frame):
     there, here = (ogive.logit(formula, table) for table in (dd.from_pandas(frame, npartitions=3), frame))
     assert_same(there.fit, here.fit)
     for cov in ("model", "HC3"):
-        np.testing.assert_allclose(there.table(cov=cov)["std_error"], here.table(cov=cov)["std_error"], rtol=1e-6)
+        np.testing.assert_allclose(
+            there.table(cov=cov)["std_error"], here.table(cov=cov)["std_error"], rtol=1e-6
+        )
 
 
 def test_path_and_diagnoses(client):
@@ -107,4 +115,6 @@ def test_worker_killed_in_the_middle_of_a_fit(client, monkeypatch):
     monkeypatch.setattr(Partitioned, "evaluate", evaluate_and_kill)
     fit = ogive.fit(da.from_array(X, chunks=(3000, 8)), y)
     assert 2 <= len(passes) <= 6 and victim not in client.run(os.getpid).values()
-    assert Objective(X, y)(fit.coef, fit.intercept) == pytest.approx(ogive.fit(X, y, tol=1e-13).objective, rel=1e-8)
+    assert Objective(X, y)(fit.coef, fit.intercept) == pytest.approx(
+        ogive.fit(X, y, tol=1e-13).objective, rel=1e-8
+    )

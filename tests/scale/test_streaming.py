@@ -22,7 +22,10 @@ def small_pieces(monkeypatch):
 def test_memory_map_is_fitted_in_a_fraction_of_its_size(tmp_path, classes):
     X, y = simulate(200_000, 10, classes)
     np.save(tmp_path / "X.npy", X)
-    mapped, options = np.load(tmp_path / "X.npy", mmap_mode="r"), {"lam": 1e-4, "weights": 1.0 + np.arange(len(y)) % 2}
+    mapped, options = (
+        np.load(tmp_path / "X.npy", mmap_mode="r"),
+        {"lam": 1e-4, "weights": 1.0 + np.arange(len(y)) % 2},
+    )
     here = ogive.fit(X, y, tol=1e-13, **options)
     tracemalloc.start()
     there = ogive.fit(mapped, y, **options)
@@ -35,7 +38,9 @@ def test_memory_map_is_fitted_in_a_fraction_of_its_size(tmp_path, classes):
 @pytest.fixture
 def table(tmp_path):
     X, y = simulate(3000, 2)
-    table = pl.DataFrame({"a": X[:, 0], "b": X[:, 1], "g": np.repeat(list("dcba"), 750), "y": y}).sort("y", "g")
+    table = pl.DataFrame({"a": X[:, 0], "b": X[:, 1], "g": np.repeat(list("dcba"), 750), "y": y}).sort(
+        "y", "g"
+    )
     table = table.with_columns(pl.when(pl.col("b") < 2).then("a"), k=pl.int_range(3000) // 1000)
     for number, part in enumerate(table.iter_slices(1100)):
         part.write_parquet(tmp_path / f"{number}.parquet")
@@ -48,7 +53,9 @@ def test_folder_of_parquet_files_equals_the_table(table, tmp_path):
     assert (there.names, there.dropped, there.rows) == (here.names, here.dropped, here.rows)
     np.testing.assert_allclose(there.coef, here.coef, atol=1e-7)
     policy = {"missing": "nan", "offset": "k"}
-    np.testing.assert_allclose(there.predict_proba(lazy, **policy), there.predict_proba(table, **policy), atol=1e-14)
+    np.testing.assert_allclose(
+        there.predict_proba(lazy, **policy), there.predict_proba(table, **policy), atol=1e-14
+    )
 
 
 def test_labels_as_an_array_or_as_another_lazy_frame(table, tmp_path):
@@ -60,10 +67,14 @@ def test_labels_as_an_array_or_as_another_lazy_frame(table, tmp_path):
 
 
 def test_formula_with_robust_errors(table, tmp_path):
-    there, here = (ogive.logit("y ~ a + b:g + factor(k > 5)", data) for data in (pl.scan_parquet(tmp_path), table))
+    there, here = (
+        ogive.logit("y ~ a + b:g + factor(k > 5)", data) for data in (pl.scan_parquet(tmp_path), table)
+    )
     assert there.deviance == pytest.approx(here.deviance, rel=1e-10)
     assert there.aic == pytest.approx(here.aic, rel=1e-10)
-    np.testing.assert_allclose(there.table(cov="HC1")["std_error"], here.table(cov="HC1")["std_error"], rtol=1e-6)
+    np.testing.assert_allclose(
+        there.table(cov="HC1")["std_error"], here.table(cov="HC1")["std_error"], rtol=1e-6
+    )
 
 
 def test_fault_in_a_later_piece_is_placed(table, tmp_path):

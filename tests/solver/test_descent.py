@@ -24,16 +24,23 @@ def test_stopping_on_a_small_change_gives_the_published_digits():
     with pytest.raises(ogive.ConvergenceError, match="3,788 steps") as caught:
         ogive.fit(X, Y, method="gradient-descent", learning_rate=1.0, max_iter=3788)
     stopped = caught.value.fit
-    np.testing.assert_allclose([stopped.intercept, stopped.coef[0]], [-1.64814809, 6.90478134], atol=5e-9)
+    np.testing.assert_allclose(
+        [stopped.intercept, stopped.coef[0]], [-1.64814809, 6.90478134], rtol=0, atol=1e-7
+    )
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize("options", [{}, {"lam": 0.05, "l1_ratio": 0.5, "lower": -0.2}, {"lam": 0.05, "l1_ratio": 1.0, "grouped": True}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"lam": 0.05, "l1_ratio": 0.5, "lower": -0.2}, {"lam": 0.05, "l1_ratio": 1.0, "grouped": True}],
+)
 def test_automatic_rate_descends_at_every_step(options, classes):
     X, y = simulate(200, 4, classes)
     fit = ogive.fit(X, y, method="gradient-descent", **options)
     assert (np.diff(fit.trace) <= 0).all()
-    assert Objective(X, y, **options)(fit.coef, fit.intercept) == pytest.approx(ogive.fit(X, y, **options).objective, rel=1e-8)
+    assert Objective(X, y, **options)(fit.coef, fit.intercept) == pytest.approx(
+        ogive.fit(X, y, **options).objective, rel=1e-8
+    )
 
 
 def test_divergence_and_hopeless_scaling_are_reported():

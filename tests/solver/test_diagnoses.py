@@ -92,7 +92,9 @@ def test_far_outlier_is_not_taken_for_separation():
 @pytest.mark.parametrize("classes", [2, 3])
 def test_later_collinear_columns_are_aliased(storage, classes):
     X, y = simulate(200, 3, classes)
-    wider = np.column_stack((X[:, 0], np.full(200, 0.1), X[:, 1], X[:, 0] - 1e6 * X[:, 1] + 7, np.zeros(200), X[:, 2]))
+    wider = np.column_stack(
+        (X[:, 0], np.full(200, 0.1), X[:, 1], X[:, 0] - 1e6 * X[:, 1] + 7, np.zeros(200), X[:, 2])
+    )
     fit, narrow = call(ogive.fit, storage, wider, y), ogive.fit(X, y)
     assert fit.aliased == ("x1", "x3", "x4") and "aliased" in repr(fit)
     np.testing.assert_allclose(fit.coef[..., [0, 2, 5]], narrow.coef, atol=1e-9)

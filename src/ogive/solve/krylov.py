@@ -68,13 +68,22 @@ class Operator:
         return step
 
     def _keep_groups(
-        self, penalty: Penalty, face: Face, x: Floats, step: Floats, slope: Floats, moved: Floats, turn: Floats
+        self,
+        penalty: Penalty,
+        face: Face,
+        x: Floats,
+        step: Floats,
+        slope: Floats,
+        moved: Floats,
+        turn: Floats,
     ) -> tuple[Floats, Floats]:
         """A norm is not quadratic, so for groups the move was only a Newton step, which may overshoot."""
         for share in 0.4 ** np.arange(8):
             wanted = step + share * (moved - step)
             trial = penalty.confine(x, wanted, face)
-            own_turn = share * turn if np.array_equal(trial, wanted) else self.product(trial - step, self.rough)
+            own_turn = (
+                share * turn if np.array_equal(trial, wanted) else self.product(trial - step, self.rough)
+            )
             if np.vdot(slope + 0.5 * own_turn, trial - step) + penalty.change(x + step, trial - step) <= 0:
                 return trial, own_turn
         return step, np.zeros(step.shape)
@@ -94,7 +103,9 @@ class Operator:
         A coefficient that meets the edge of the face is held there, and the iteration goes on without it.
         """
         precondition = self._preconditioner(penalty, face)
-        held = ~face.free if face is not None else penalty.pattern.pinned if penalty.pattern.any_pinned else None
+        held = (
+            ~face.free if face is not None else penalty.pattern.pinned if penalty.pattern.any_pinned else None
+        )
         step, pull, total_turn = start.copy(), -residual, np.zeros(start.shape)
         search = fresh = penalty.balance(precondition(pull))
         energy = float(np.vdot(pull, search))
@@ -127,7 +138,10 @@ class Operator:
                 np.putmask(search, held, 0.0)
             previous, energy = energy, float(np.vdot(pull, penalty.balance(fresh)))
             # Polak and Ribiere's form restarts by itself when the face has changed much.
-            search = fresh + (max(energy - float(np.vdot(pull, stale)), 0.0) if face else energy) / previous * search
+            search = (
+                fresh
+                + (max(energy - float(np.vdot(pull, stale)), 0.0) if face else energy) / previous * search
+            )
             if face is not None and np.vdot(pull, search) <= 0.1 * energy:
                 search = fresh.copy()
         return step, total_turn

@@ -30,7 +30,10 @@ def line_search(problem: Problem, point: Point, step: Step, noise: float) -> Poi
             return _extend(problem, point, step, trial, noise) if length == 1 else trial
         # Where every row is saturated the curvature is all but zero, and the step astronomically long.
         # The objective cannot fall below zero, which bounds the length of any step worth trying.
-        shorter = min(_shorter(problem, trial, move, step.slope * length, length, rise), 4 * point.objective / -(step.slope * length))
+        shorter = min(
+            _shorter(problem, trial, move, step.slope * length, length, rise),
+            4 * point.objective / -(step.slope * length),
+        )
         length *= shorter
         move = step.move * length
         if -step.slope * length < EPSILON * point.objective:
