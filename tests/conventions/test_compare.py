@@ -94,3 +94,8 @@ def test_other_labels_and_other_rows(uneven):
 def test_an_unfitted_model_is_refused(uneven):
     with pytest.raises(ogive.InputError, match="second must be a fitted model"):
         ogive.compare(*uneven, ogive.fit(*uneven), LogisticRegression())
+
+
+def test_coarse_rounding_is_recognised(uneven):
+    fit = ogive.fit(*uneven, lam=0.05)
+    assert names(ogive.compare(*uneven, fit, (fit.coef.round(1), round(fit.intercept, 1)))) == ["convergence"]

@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import truth
+from glum import GeneralizedLinearRegressor
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 
 import ogive
 
@@ -90,8 +92,21 @@ def test_sparse_input_and_a_tools_own_name_for_weights(uneven):
         ("glum", {"family": "poisson"}, "family cannot be"),
         ("glum", {"alpha": 1, "P2": np.ones((6, 6))}, "diagonal"),
         ("statsmodels", {"alpha": [1, 2]}, "each of the 6 columns"),
+        ("glmnet", {"lambda": 0.1, "relax": True}, "cannot reproduce"),
     ],
 )
 def test_mistakes_are_named(uneven, tool, params, message):
     with pytest.raises(ogive.InputError, match=message):
         ogive.fit_like(tool, *uneven, **params)
+
+
+@pytest.mark.parametrize(
+    ("tool", "model"),
+    [
+        ("sklearn", LogisticRegression(C=1 / 30)),
+        ("glum", GeneralizedLinearRegressor(family="binomial", alpha=0.1)),
+    ],
+)
+def test_all_of_an_estimators_parameters_are_accepted(uneven, tool, model):
+    fit = ogive.fit_like(tool, *uneven, **model.get_params())
+    assert truth.Objective(*uneven, lam=0.1).violation(fit.coef, fit.intercept) < 1e-8

@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 _NOTICEABLE = 0.01
 # Differences under this share of the largest coefficient are no more than Ogive's own accuracy.
 _NEGLIGIBLE = 1e-6
+# The relative gap at which solvers are seen to stop on badly scaled columns.
+_NEARLY = 1e-3
 # What may differ between two objectives.
 _FEATURES = {
     "class weights": ("class_weight",),
@@ -162,8 +164,8 @@ def _require_comparable(first: Given, second: Given) -> None:
     shapes = [(len(each.job.data.classes), each.job.data.design.n_columns) for each in (first, second)]
     if shapes[0] != shapes[1]:
         raise InputError(
-            f"The fits need as many classes and columns, but they have {shapes[0]} and {shapes[1]}. "
-            "If they code a factor differently, compare their predictions."
+            f"The fits differ in their numbers of (classes, columns): {shapes[0]} and {shapes[1]}. "
+            "If they code a factor differently, fit both to one ogive.model_matrix."
         )
 
 
@@ -194,7 +196,11 @@ def _borrow(side: _Side, other: _Side) -> _Side:
     ):
         return side
     borrowed = _solved(side, other.objective)
-    return borrowed if borrowed.gap <= 1e-5 else side
+    rounded = (
+        borrowed.optimum is not None
+        and (np.abs(borrowed.optimum - side.given.coef) <= 2 * side.given.rounding).all()
+    )
+    return borrowed if rounded or borrowed.gap <= _NEARLY else side
 
 
 def _own_steps(side: _Side, which: str) -> Iterator[_Step]:
@@ -237,7 +243,7 @@ def _changes(one: _Side, other: _Side, cell_count: int | None) -> Iterator[tuple
     differences = _differences(one, other)
 
     def penalty(name: str) -> float:
-        changed = replace(current, **differences[name] | {"class_weight": None})
+        changed = replace(replace(current, **differences[name]), class_weight=None)
         return facts.posed(changed).unit.scaled(changed.strength).penalty.value(one.reading.raw)
 
     for name in sorted(differences, key=penalty, reverse=True):

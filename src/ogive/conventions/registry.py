@@ -37,6 +37,13 @@ TOOLS: dict[str, Tool] = {
     "glum": glum,
     "ogive": native,
 }
+# Parameters that would change the model in a way that Ogive cannot follow, and so must be off.
+_UNSUPPORTED = {
+    glum.TITLE: "A_ineq b_ineq alpha_search alphas formula drop_first monotonic_constraints",
+    glmnet.TITLE: "relax",
+    spark.TITLE: "lowerBoundsOnIntercepts upperBoundsOnIntercepts",
+    statsmodels.TITLE: "refit",
+}
 # What each tool calls the row weights.
 WEIGHTS = {
     "sklearn": "sample_weight",
@@ -57,7 +64,10 @@ def checked(tool: Tool, params: Mapping[str, Any]) -> dict[str, Any]:
     known, given = [*tool.DEFAULTS, *tool.STEERING.split()], {}
     for written, value in params.items():
         name = "lambda" if written == "lambda_" else str(written).replace(".", "_")
-        if name not in known:
+        if name in _UNSUPPORTED.get(tool.TITLE, "").split():
+            if value is not None and value is not False:
+                raise InputError(f"Ogive cannot reproduce {tool.TITLE}'s {name}. Leave it out.")
+        elif name not in known:
             raise InputError(
                 f"Ogive knows no parameter {written!r} of {tool.TITLE}.{suggestion(name, known)}"
             )

@@ -17,7 +17,7 @@ _SIDES = {
     ),
     "convergence": (
         "The {which} fit is off its optimum (relative gap {gap:.1e}): it was not converged, was rounded, "
-        "or saw slightly other rows or weights.",
+        "or had slightly other rows, weights or settings.",
         "Tighten its tolerance and raise its limit on iterations, or use ogive.fit_like.",
     ),
     "unexplained": (

@@ -31,7 +31,8 @@ DEFAULTS: dict[str, Any] = {
 STEERING = (
     "solver max_iter max_inner_iter gradient_tol step_size_tol hessian_approx warm_start "
     "start_params selection random_state copy_X check_input verbose force_all_finite robust "
-    "expected_information"
+    "expected_information n_alphas min_alpha min_alpha_ratio interaction_separator categorical_format "
+    "cat_missing_method cat_missing_name"
 )
 
 

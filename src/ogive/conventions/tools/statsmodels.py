@@ -143,7 +143,8 @@ def _alphas(draft: Draft, alpha: float) -> float | Floats:
             f"penalises the constant. Pass alpha=[{first[0] * alpha:.14g}] + [{alpha:.14g}] * X.shape[1]."
         )
         return alpha
-    return np.append(first, objective.factors(draft.facts.columns(factor))[0]) * np.float64(alpha)
+    alphas: Floats = alpha * np.append(first, objective.factors(draft.facts.columns(factor))[0])
+    return alphas
 
 
 def call(params: Mapping[str, Any], draft: Draft) -> str:
