@@ -99,3 +99,13 @@ def test_an_unfitted_model_is_refused(uneven):
 def test_coarse_rounding_is_recognised(uneven):
     fit = ogive.fit(*uneven, lam=0.05)
     assert names(ogive.compare(*uneven, fit, (fit.coef.round(1), round(fit.intercept, 1)))) == ["convergence"]
+
+
+def test_a_setting_is_listed_even_where_another_hides_it(uneven):
+    X, y = uneven
+    fits = (
+        ogive.fit(X / 100, y, lam=1e-4, l1_ratio=1),
+        ogive.fit(X / 100, y, lam=0.05, l1_ratio=0.5, standardize=True),
+    )
+    causes = ogive.compare(X / 100, y, *fits).causes
+    assert {cause.name for cause in causes} == {"penalty strength", "penalty type", "standardization"}

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -91,7 +92,10 @@ class Comparison(Printed):
 
 @dataclass(frozen=True)
 class _Side:
-    """One fit, with the objective that it solves, if that is known, and that objective's optimum."""
+    """One fit, with the objective that it solves, if that is known, and that objective's optimum.
+
+    `rivals` are the objectives that it solves just as well.
+    """
 
     given: Given
     reading: Reading
@@ -99,6 +103,7 @@ class _Side:
     optimum: Floats | None = None
     gap: float = math.inf
     lam_error: float = 0.0
+    rivals: tuple[Objective, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -174,8 +179,9 @@ def _diagnose(given: Given, model: Model) -> _Side:
     side, claim = _Side(given, plain_reading(given)), model.claim(Facts.of(given.job))
     if claim is not None and claim.kind == given.job.data.kind:
         side = _solved(side, replace(claim, fit_intercept=claim.fit_intercept or given.constant is not None))
-    if side.gap > 1e-7 and (best := judge(given).best) is not None:
-        found = _solved(_Side(given, best.reading, lam_error=best.lam_error), best.objective)
+    if side.gap > 1e-7 and (best := (verdict := judge(given)).best) is not None:
+        rivals = tuple(each.objective for each in verdict.candidates[1:])
+        found = _solved(_Side(given, best.reading, lam_error=best.lam_error, rivals=rivals), best.objective)
         if found.gap <= min(side.gap / 100, UNSOLVED):
             return found
     return side
@@ -229,7 +235,10 @@ def _differences(one: _Side, other: _Side) -> dict[str, dict[str, Any]]:
     return {
         name: {field: getattr(last, field) for field in fields}
         for name, fields in features.items()
-        if not all(np.array_equal(getattr(first, field), getattr(last, field)) for field in fields)
+        if not any(
+            all(np.array_equal(getattr(left, field), getattr(right, field)) for field in fields)
+            for left, right in product((first, *one.rivals), (last, *other.rivals))
+        )
     }
 
 
@@ -297,10 +306,12 @@ def _causes(one: _Side, other: _Side, cell_count: int | None) -> list[Cause]:
     ]
     # No fit is converged to the last digit, which is worth saying only if it is a visible part of the whole.
     least = {"convergence": max(floor, 1e-3 * max(cause.size for cause in causes))}
+    # A setting that differs has to be changed, even if others hid its effect at that point of the walk.
+    least |= dict.fromkeys(_FEATURES, -1.0)
     causes = sorted(
         (each for each in causes if each.size > least.get(each.name, floor)), key=lambda each: -each.size
     )
-    return [replace(cause, share=cause.size / sum(each.size for each in causes)) for cause in causes]
+    return [replace(cause, share=cause.size / (sum(each.size for each in causes) or 1.0)) for cause in causes]
 
 
 def _comparison(

@@ -63,16 +63,27 @@ def judge(given: Given) -> Verdict:
 
 
 def _among(running: list[Hypothesis], given: Given) -> Verdict:
-    """The first convinces. Of those that say the same, the one with the fewest unknowns speaks for them."""
-    same = [each for each in running if _same_finding(running[0], each) and _convinces(each)]
-    best = _tidied(max(same, key=lambda each: (each.intercept_error == 0, each.spare)), given)
-    rivals = _distinct([each for each in running if not _same_finding(running[0], each)])
+    """The first convinces. Of those that say the same, the plainest speaks for them."""
+    same = [each for each in running if _same_penalty(running[0], each, given) and _convinces(each)]
+    plainest = min(same, key=_oddities)
+    best = _tidied(plainest, given)
+    rivals = _distinct([each for each in running if not _same_finding(plainest, each)])
     if not all(_same_penalty(best, each, given) for each in rivals):
         return Verdict("ambiguous", None, [best, *rivals])
     if _hides_intercept(best):
         penalised = replace(best.objective, fit_intercept=True, intercept_penalty=1.0)
         rivals.append(replace(best, objective=penalised))
     return Verdict("ambiguous" if rivals else "identified", best, [best, *rivals])
+
+
+def _oddities(hypothesis: Hypothesis) -> tuple[bool, ...]:
+    objective = hypothesis.objective
+    return (
+        objective.mixed,
+        hypothesis.intercept_error > 0,
+        objective.intercept_penalty > 0,
+        objective.standardize,
+    )
 
 
 def _hides_intercept(hypothesis: Hypothesis) -> bool:
