@@ -3,6 +3,8 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -17,7 +19,9 @@ COMMANDS = ["fit", "predict", "export", "translate", "explain"]
 def start(*words, **settings):
     environment = os.environ | {"PYTHONPATH": str(Path(ogive.__file__).parents[1])}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | settings
-    return subprocess.Popen([sys.executable, *words], env=environment, **pipes)
+    # A background job inherits a SIGINT that is ignored.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    return subprocess.Popen([sys.executable, *words], env=environment, preexec_fn=heed, **pipes)
 
 
 def imported(command):
@@ -122,10 +126,7 @@ def test_colour_is_for_terminals_that_want_it(run, monkeypatch):
 def test_a_closed_pipe_or_a_signal_ends_the_command_quietly(run, births, stop, code):
     run("fit births.csv -t low --save model.json")
     births.sample(20_000, with_replacement=True, seed=0).write_csv("many.csv")  # more than a pipe holds
-    default = {
-        "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    }  # a background job ignores it
-    with start("-m", "ogive", "predict", "model.json", "many.csv", "--stream", **default) as process:
+    with start("-m", "ogive", "predict", "model.json", "many.csv", "--stream") as process:
         assert process.stdout.readline() == b"predicted,probability\n"
         if stop == "pipe":
             process.stdout.close()
@@ -133,3 +134,12 @@ def test_a_closed_pipe_or_a_signal_ends_the_command_quietly(run, births, stop, c
             process.send_signal(stop)
         assert process.stderr.read() == b""
     assert process.returncode == code
+
+
+def test_ctrl_c_ends_a_wait_for_standard_input():
+    with start("-m", "ogive", "fit", "-", "-t", "y", stdin=subprocess.PIPE) as process:
+        process.stdin.write(b"y,x\n" * 100_000)  # more than a pipe holds, so the command is reading
+        process.stdin.flush()
+        time.sleep(0.2)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130 and process.stderr.read() == b""

@@ -35,9 +35,15 @@ def _run(argv: Sequence[str]) -> int:
     try:
         if (args := parse(argv)) is not None:
             options = list(vars(args))
+            if "-" in (getattr(args, "data", None), *getattr(args, "coef", ())) and sys.stdin.isatty():
+                tell("note", "Reading standard input. Paste the text, then press Ctrl-D.")
             with warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: tell("warning", message)
-                import_module(f"ogive.cli.{args.command}").run(args)
+                command = import_module(f"ogive.cli.{args.command}")
+                if sys.platform != "win32":
+                    # Importing Polars makes a read that waits on a pipe or terminal resume after Ctrl-C.
+                    signal.siginterrupt(signal.SIGINT, True)
+                command.run(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return Exit.INTERRUPTED

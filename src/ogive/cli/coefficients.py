@@ -58,6 +58,8 @@ def read_given(path: str, training: Training) -> Given:
         return Given(_matched(path, fit.names, known[-1], advice), fit.coef, fit.intercept)
     found = read_coefficients(path)
     values = np.array(found.values)
+    if found.aliased:
+        tell("note", f"{path} has no number for {listing(found.aliased)}, which is taken to be 0.")
     if found.names is None:
         return _by_position(path, values, known)
     advice = " Give the fit's --formula, or --categorical for a column of codes."

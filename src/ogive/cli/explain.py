@@ -24,9 +24,10 @@ def run(args: Namespace) -> None:
         raise UsageError("Only one input can be '-', standard input.")
     training = read_training(args).with_event_last()
     given = [read_given(path, training) for path in args.coef]
+    own: dict[str, Any] = {}
     with located(training.place):
         if len(given) == 1:
-            result, own = _explained(training, given[0]), {}
+            result = _explained(training, given[0])
         else:
             result, own = _compared(training, args.coef, given)
     if args.json:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,13 +16,13 @@ from ogive.cli.failures import UsageError, located
 from ogive.cli.models import load_model
 from ogive.cli.output import check_outputs, tell
 from ogive.cli.scores import output_format, write_scores
-from ogive.cli.sources import is_streamed, read_options
+from ogive.cli.sources import is_streamed, open_stream, read_options
 from ogive.errors import InputError, listing
 from ogive.model.prediction import probabilities
 from ogive.model.result import Fit
 from ogive.progress import progress
 from ogive.tables.columns import as_level, level_text
-from ogive.tables.files import ReadOptions, Source, check_complete, read_table, scan_table
+from ogive.tables.files import ReadOptions, Source, check_complete, read_table
 
 
 def run(args: Namespace) -> None:
@@ -58,9 +59,10 @@ def _sources(args: Namespace, options: ReadOptions) -> Iterator[Source]:
     if not is_streamed(args, options):
         yield _noted(read_table(args.data, options))
         return
-    stream = scan_table(args.data, options)
-    # Counting costs a pass, which only a progress bar is worth.
-    with progress("Scoring", stream.count_batches() if sys.stderr.isatty() else None) as advance:
+    stream = open_stream(args, options)
+    # A bar costs a pass to count the rows, and would be in the way of scores that go to the same terminal.
+    shown = sys.stderr.isatty() and not (args.output in (None, "-") and sys.stdout.isatty())
+    with progress("Scoring", stream.count_batches()) if shown else nullcontext(lambda: None) as advance:
         for number, batch in enumerate(stream.batches()):
             yield batch if number else _noted(batch)
             advance()

@@ -14,7 +14,7 @@ from msgspec import structs
 from ogive.arrays import Array
 from ogive.cli.failures import UsageError, flag, located
 from ogive.cli.output import tell
-from ogive.cli.sources import read_options
+from ogive.cli.sources import open_stream, read_options
 from ogive.errors import InputError, listing, suggestion
 from ogive.model.labels import ordered_classes
 from ogive.model.result import column_names
@@ -28,7 +28,6 @@ from ogive.tables.files import (
     find_column,
     find_columns,
     read_table,
-    scan_table,
 )
 from ogive.tables.files.names import fold
 from ogive.tables.formula import read_formula
@@ -96,7 +95,7 @@ def read_training(args: Namespace, streamed: bool = False, labelled: bool = True
         options = replace(options, columns=[*tree.names(), *roles.values(), *offsets])
     table: Any
     if streamed:
-        stream = scan_table(args.data, options)
+        stream = open_stream(args, options)
         source, table = stream.sample(), stream.table
     else:
         source = read_table(args.data, options)

@@ -10,6 +10,7 @@ import ogive
 from ogive.cli.failures import UsageError, flag, located
 from ogive.cli.output import show, show_json
 from ogive.cli.parameters import read_parameters
+from ogive.cli.training import read_training
 from ogive.errors import InputError
 
 _DATA_OPTIONS = ("target", "formula", "event", "drop", "categorical", "levels", "weights", "trials", "offset")
@@ -24,8 +25,6 @@ def run(args: Namespace) -> None:
     parameters = read_parameters(args.parameters)
     data: dict[str, Any] = {"rows": args.rows}
     if args.data is not None:
-        from ogive.cli.training import read_training
-
         training = read_training(args, labelled=False).with_event_last()
         data = {"X": training.X, "y": training.y, **training.keywords("weights", "trials", "offset")}
     elif used := [option for option in _DATA_OPTIONS if getattr(args, option)]:

@@ -132,7 +132,8 @@ def _delimited(lines: list[str]) -> list[Term]:
         width = max(map(len, rows), default=0)
         used = [at for at in range(width) if any(at < len(row) and row[at] for row in rows)]
         rows = [[row[at] if at < len(row) else "" for at in used] for row in rows]
-        if len(used) < 2 or not any(map(_is_value, rows[-1])):
+        valued = [any(map(_is_value, row)) for row in rows]
+        if len(used) < 2 or not (valued[-1] or 2 * sum(valued) >= len(rows)):
             continue
         if len(rows) == 2 and all(map(_is_value, rows[1])) and not any(map(_is_value, rows[0])):
             terms: list[Term] = [(name, value) for name, value in zip(*rows, strict=True) if name]
