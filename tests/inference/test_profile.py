@@ -35,7 +35,8 @@ def least(function, start, place, value):
     def held(others):
         return function(np.insert(others, place, value))
 
-    return minimize(held, np.delete(start, place), jac="3-point", tol=1e-7).fun
+    with np.errstate(invalid="ignore"):  # SciPy's line search strays to where the determinant is zero
+        return minimize(held, np.delete(start, place), jac="3-point", tol=1e-7).fun
 
 
 @pytest.mark.parametrize(
@@ -72,6 +73,7 @@ def test_both_searches_agree_on_hard_columns(name, firth, monkeypatch):
     joint = analysis.columns(ci="profile")
     monkeypatch.setattr(profile, "_JOINT_STEPS", 0)
     nested = analysis.columns(ci="profile")
+    assert_allclose(joint["statistic"], nested["statistic"], atol=1e-5)
     for end in ("conf_low", "conf_high"):
         assert_allclose(joint[end] / joint["std_error"], nested[end] / joint["std_error"], atol=1e-5)
 

@@ -22,7 +22,7 @@ from ogive.inference.likelihood import Likelihood, likelihood_of
 from ogive.inference.optimum import Optimum
 from ogive.inference.origin import Columns, Origin
 from ogive.inference.predictions import prediction_columns
-from ogive.inference.profile import profile_limits, signed_roots
+from ogive.inference.profile import profile
 from ogive.inference.sandwich import COVARIANCES, cluster_root, robust_root
 from ogive.inference.submodels import lr_columns
 from ogive.inference.wald import critical_value, p_values, row_norms, wald_columns
@@ -203,9 +203,10 @@ class Analysis(Printed):
         columns = wald_columns(estimate, error, reach)
         if ci == "profile":
             self._require_likelihood("Profile intervals")
-            columns["conf_low"], columns["conf_high"] = profile_limits(optimum, reach)[:, places]
+            found = profile(optimum, reach, tests=self.fit.settings.firth)
+            columns["conf_low"], columns["conf_high"] = found.low[places], found.high[places]
             if self.fit.settings.firth:
-                columns["statistic"] = signed_roots(optimum)[places]
+                columns["statistic"] = found.signed_root[places]
                 columns["p_value"] = p_values(columns["statistic"])
         return columns
 

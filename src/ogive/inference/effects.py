@@ -9,7 +9,7 @@ from functools import cached_property, partial
 import numpy as np
 from msgspec.structs import replace
 
-from ogive.arrays import Array, Floats, Indices
+from ogive.arrays import Floats, Indices
 from ogive.design.matrix import Matrix
 from ogive.design.rows import Rows, class_probabilities
 from ogive.design.storage import as_matrix
@@ -214,7 +214,7 @@ class Effects:
             at: f.codes(rows, None) if isinstance(f, Factor) else f.values(rows) for at, f in features.items()
         }
 
-    def _at_code(self, feature: int, code: int) -> dict[int, Array]:
+    def _at_code(self, feature: int, code: int) -> dict[int, Values]:
         return {feature: np.full(len(self._table), code, np.int32)}
 
     def _piece(self, changed: dict[int, Values]) -> _Piece:

@@ -19,7 +19,7 @@ def prediction_columns(
 
     A multinomial model gives a row for each class, whose log-odds are against all the others together.
     """
-    log_odds, error = eta.copy(), np.empty(eta.shape)
+    log_odds, error = eta.copy(), np.empty_like(eta)
     for span, product in row_products(matrix, centre, root.reshape(matrix.shape[1] + 1, -1), 0, len(eta)):
         spread = matrix.to_host(product)
         if eta.ndim == 1:
@@ -45,4 +45,5 @@ def prediction_columns(
 
 
 def _inverse_logit(log_odds: Floats) -> Floats:
-    return 1 / (1 + np.exp(-log_odds))
+    probability: Floats = 1 / (1 + np.exp(-log_odds))
+    return probability

@@ -1,12 +1,13 @@
 """Profile-likelihood intervals, found as exact roots.
 
-Distances are in standard errors. In the coordinates z, with coef = optimum + root z, the Hessian at the
-optimum is the identity, and every raw coefficient, the intercept too, is a linear function of z.
+Distances are in standard errors. Every raw coefficient, the intercept too, is a linear function of the
+coordinates z of a `Surface`.
 """
 
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,104 +16,134 @@ from ogive.arrays import Floats
 from ogive.errors import ConvergenceError
 from ogive.inference.optimum import Optimum
 from ogive.inference.submodels import held
+from ogive.inference.surface import Surface, surface_of
 from ogive.inference.wald import row_norms
 from ogive.solve.firth import FirthProblem
+from ogive.solve.information import bfgs_update
 
 # A limit's error is of the order of the last step squared.
-_LAST_STEP = 3e-5
+_LAST_STEP = 1e-4
+# The most entries of inverse Hessians that are searched with at once.
+_BATCH_ENTRIES = 2**21
 _JOINT_STEPS, _NESTED_STEPS = 25, 200
 # A start that has lost this much more log-likelihood than the limit may be too saturated to fit from.
 _TRUSTED_RISE = 20.0
 # Firth's profile is searched for other branches once a limit is this many times as far out as Wald's.
 _LOPSIDED = 2.0
+# The most ridges that are followed in turn, and the starts scattered by a standard error to find each.
+_RIDGES, _SCATTERED = 8, 8
 
 
-def profile_limits(optimum: Optimum, reach: float) -> Floats:
-    """The lower and upper limits of the flattened coefficients, where the signed root deviance is `reach`."""
-    limits = np.full((2, optimum.point.coef.size), np.nan)
-    for end, side in enumerate((-1.0, 1.0)):
-        for ray in _rays(optimum, side):
-            limits[end, ray.place] = ray.value(ray.limit(reach))
-    return limits
+@dataclass(frozen=True)
+class Profile:
+    """For each flattened coefficient, its limits, and the signed root deviance of its being zero."""
+
+    low: Floats
+    high: Floats
+    signed_root: Floats
 
 
-def signed_roots(optimum: Optimum) -> Floats:
-    """For each flattened coefficient, the signed root of the likelihood-ratio statistic for zero."""
-    roots = np.full(optimum.point.coef.size, np.nan)
-    for ray in _rays(optimum, 1.0):
-        distance = -ray.estimate / ray.unit
-        rise = ray.rise(ray.profiled(distance, ray.moved(optimum.point.coef, distance * ray.axis)))[0]
-        roots[ray.place] = math.copysign(math.sqrt(2 * max(rise, 0.0)), ray.estimate)
-    return roots
-
-
-def _rays(optimum: Optimum, side: float) -> list[_Ray]:
+def profile(optimum: Optimum, reach: float, tests: bool) -> Profile:
+    """The limits are where the signed root deviance is `reach`. Without `tests`, the signed roots are NaN."""
+    surface, free = surface_of(optimum), optimum.information.free
     estimates, root = optimum.problem.to_raw(optimum.point.coef).ravel(), optimum.raw(optimum.root)
-    units = side * row_norms(root)
-    return [
-        _Ray(optimum, place, estimates[place], units[place], root[place] / units[place])
-        for place in optimum.information.free.tolist()
+    rays = [
+        _Ray(surface, place, estimates[place], unit, root[place] / unit)
+        for side in (-1.0, 1.0, 1.0)[: 2 + tests]
+        for place, unit in zip(free.tolist(), side * row_norms(root[free]), strict=True)
     ]
+    axes, fixed, ends = np.array([ray.axis for ray in rays]), np.full(len(rays), np.nan), 2 * len(free)
+    fixed[ends:] = [ray.zero for ray in rays[ends:]]
+    size = max(_BATCH_ENTRIES // len(free) ** 2, 1)
+    batches = [slice(first, first + size) for first in range(0, len(rays), size)]
+    found = np.concatenate([_joint_search(surface, axes[own], fixed[own], reach) for own in batches]).tolist()
+    results = np.full((3, len(estimates)), np.nan)
+    for at, ray in enumerate(rays):
+        finished = ray.value(ray.limit(reach, found[at])) if at < ends else ray.signed_root(found[at])
+        results[at // len(free), ray.place] = finished
+    return Profile(*results)
+
+
+def _joint_search(surface: Surface, axes: Floats, fixed: Floats, reach: float) -> Floats:
+    """Along each axis, the distance of the limit, or the least rise at a `fixed` distance. NaN on failure.
+
+    All coefficients move at once to where a quadratic model has the answer. This is Venzon and Moolgavkar's
+    (1988) method, with BFGS for the Hessian, so that a step takes one evaluation.
+    """
+    found, active = np.full(len(axes), np.nan), np.arange(len(axes))
+    z, last_slope = np.zeros((2, *axes.shape))
+    step, inverse = (
+        np.nan_to_num(fixed, nan=reach)[:, None] * axes,
+        np.tile(np.eye(z.shape[1]), (len(z), 1, 1)),
+    )
+    for _ in range(_JOINT_STEPS):
+        z = z + step
+        (rise, slope), axis, goal = surface.rises(z), axes[active], fixed[active]
+        bfgs_update(inverse, step, slope - last_slope)
+        newton, along = np.vecdot(inverse, slope[:, None]), np.vecdot(inverse, axis[:, None])
+        # The model's minimum is `least`, and `pull` times `along` leads from it up the profile.
+        least, spread, free = rise - np.vecdot(slope, newton) / 2, np.vecdot(axis, along), np.isnan(goal)
+        pull = np.where(
+            free, np.sqrt((reach**2 - 2 * least) / spread), (goal - np.vecdot(axis, z - newton)) / spread
+        )
+        step = pull[:, None] * along - newton
+        length = np.where(np.isfinite(rise), np.vecdot(step, step), np.nan)
+        done, going = length < _LAST_STEP**2, (length >= _LAST_STEP**2) & (length < np.inf)
+        found[active[done]] = np.where(free, np.vecdot(axis, z + step), least + pull**2 * spread / 2)[done]
+        if not going.any():
+            break
+        active, z, step, last_slope, inverse = (part[going] for part in (active, z, step, slope, inverse))
+    return found
 
 
 @dataclass(frozen=True)
 class _Ray:
     """One side of one coefficient's profile. The coefficient is `estimate` + `unit` (`axis` . z)."""
 
-    optimum: Optimum
+    surface: Surface
     place: int
     estimate: float
     unit: float
     axis: Floats
 
+    @property
+    def zero(self) -> float:
+        return -self.estimate / self.unit
+
     def value(self, distance: float) -> float:
         return self.estimate + self.unit * distance
 
-    def moved(self, coef: Floats, z: Floats) -> Floats:
-        return coef + (self.optimum.root @ z).reshape(coef.shape)
+    def signed_root(self, rise: float) -> float:
+        """From the joint search's `rise` at zero, or else from a whole fit."""
+        if not rise >= 0:
+            rise = self.surface.rise(self.profiled(self.zero, self.surface.coef(self.zero * self.axis)))[0]
+        return math.copysign(math.sqrt(2 * max(rise, 0.0)), self.estimate)
 
-    def rise(self, coef: Floats) -> tuple[float, Floats]:
-        """The log-likelihood lost since the optimum, and its gradient in z."""
-        optimum, point = self.optimum, self.optimum.problem.at(coef)
-        slope = point.gradient.ravel() @ optimum.root * optimum.total_weight
-        return (point.objective - optimum.point.objective) * optimum.total_weight, slope
-
-    def limit(self, reach: float) -> float:
-        centre = self.optimum.point.coef
-        distance = self.joint_search(reach) or self.nested_search(reach, 0.0, centre)
-        if distance < _LOPSIDED * reach or not isinstance(self.optimum.problem, FirthProblem):
-            return distance
-        # Under separation the penalised likelihood can have several ridges, and the highest is the profile.
-        for scale in (self.value(distance) / self.estimate, 1.0):
-            start = scale * centre if 0 < scale < 10 else self.moved(centre, distance * self.axis)
-            try:
-                coef = self.profiled(distance, start)
-            except ConvergenceError:
-                continue
-            if 2 * self.rise(coef)[0] < reach**2 - 1e-4:
-                distance = self.nested_search(reach, distance, coef)
+    def limit(self, reach: float, distance: float) -> float:
+        """The joint search's `distance`, unless that failed or can be bettered."""
+        optimum = self.surface.optimum
+        if not distance > 0:
+            distance = self.nested_search(reach, 0.0, optimum.point.coef)
+        if isinstance(optimum.problem, FirthProblem) and distance > _LOPSIDED * reach:
+            for _ in range(_RIDGES):
+                if (higher := self.higher_ridge(reach, distance)) is None:
+                    break
+                distance = self.nested_search(reach, distance, higher)
         return distance
 
-    def joint_search(self, reach: float) -> float | None:
-        """Move all coefficients at once to where a quadratic model has the limit, or give None on failure.
-
-        This is Venzon and Moolgavkar's (1988) method, with BFGS for the Hessian: one pass a step.
-        """
-        z, step = np.zeros(len(self.axis)), reach * self.axis
-        last_slope, inverse = z, np.eye(len(z))
-        for _ in range(_JOINT_STEPS):
-            z = z + step
-            rise, slope = self.rise(self.moved(self.optimum.point.coef, z))
-            if not math.isfinite(rise):
-                return None
-            _learn(inverse, step, slope - last_slope)
-            newton, along, last_slope = inverse @ slope, inverse @ self.axis, slope
-            room = reach**2 - 2 * rise + slope @ newton
-            if not room > 0:
-                return None
-            step = math.sqrt(room / (self.axis @ along)) * along - newton
-            if step @ step < _LAST_STEP**2:
-                return float(self.axis @ (z + step))
+    def higher_ridge(self, reach: float, distance: float) -> Floats | None:
+        """Coefficients at `distance` short of the limit, since Firth's likelihood has local optima."""
+        surface, scale = self.surface, self.value(distance) / self.estimate
+        centre, wald = surface.optimum.point.coef, surface.coef(distance * self.axis)
+        # Ridges run outwards from zero, each through another set of rows near the boundary.
+        outward = scale * centre if 0 < scale < 10 else wald
+        scatter = np.random.default_rng(0).normal(size=(_SCATTERED // 2, len(self.axis)))
+        aside = [surface.coef(z) - centre for z in (*scatter, *-scatter)]
+        for start in (outward, wald, *(outward + move for move in aside)):
+            with suppress(ConvergenceError):
+                coef = self.profiled(distance, start)
+                if 2 * self.surface.rise(coef)[0] < reach**2 - 1e-4:
+                    return coef
         return None
 
     def nested_search(self, reach: float, last: float, coef: Floats) -> float:
@@ -121,17 +152,17 @@ class _Ray:
         It starts from `coef`, the best coefficients at the distance `last`, which is short of the limit.
         """
         inside, outside, distance = last, math.inf, 1.1 * last or reach
-        tangent = self.moved(np.zeros(coef.shape), self.axis)
+        tangent = (self.surface.optimum.root @ self.axis).reshape(coef.shape)
         for _ in range(_NESTED_STEPS):
-            tolerable = max(self.rise(coef)[0], reach**2 / 2) + _TRUSTED_RISE
-            while self.rise(coef + (distance - last) * tangent)[0] > tolerable:
+            tolerable = max(self.surface.rise(coef)[0], reach**2 / 2) + _TRUSTED_RISE
+            while self.surface.rise(coef + (distance - last) * tangent)[0] > tolerable:
                 distance = (distance + last) / 2
             found = self.profiled(distance, coef + (distance - last) * tangent)
             tangent, coef, last = (found - coef) / (distance - last), found, distance
-            rise, slope = self.rise(coef)
+            rise, slope = self.surface.rise(coef)
             root = math.sqrt(2 * max(rise, 0.0))
             inside, outside = (distance, outside) if root < reach else (inside, distance)
-            distance += (reach - root) * root / (slope @ self.axis)
+            distance += float((reach - root) * root / (slope @ self.axis))
             if not inside <= distance <= min(outside, 4 * last):
                 distance = min((inside + outside) / 2, 4 * last)
             if abs(distance - last) < 1e-8 * last:
@@ -143,12 +174,4 @@ class _Ray:
     def profiled(self, distance: float, start: Floats) -> Floats:
         """The best coefficients with this one held at `distance`."""
         where = (np.arange(start.size) == self.place).reshape(start.shape)
-        return held(self.optimum, where, self.value(distance), start)
-
-
-def _learn(inverse: Floats, step: Floats, change: Floats) -> None:
-    """The BFGS update of an inverse Hessian, in place."""
-    if (bend := step @ change) > 0:
-        image = inverse @ change
-        half = np.outer((0.5 + 0.5 * (change @ image) / bend) * step - image, step / bend)
-        inverse += half + half.T
+        return held(self.surface.optimum, where, self.value(distance), start)

@@ -34,8 +34,9 @@ class Weighting:
     def copies(self, rows: Rows) -> Array:
         """How many observations each row stands for: its frequency, or else 1, or 0 if it has no weight."""
         totals = self.totals(rows)
-        copies: Array = totals / self.trials_of(rows) if self.kind == "frequency" else 1.0
-        return rows.xp.where(totals > 0, copies, 0.0)  # type: ignore[no-any-return]
+        each = totals / self.trials_of(rows) if self.kind == "frequency" else 1.0
+        copies: Array = rows.xp.where(totals > 0, each, 0.0)
+        return copies
 
     def observations(self, rows: Rows) -> float:
         return rows.n_rows if rows.response.weights is None else float(self.copies(rows).sum())

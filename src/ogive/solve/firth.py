@@ -11,7 +11,7 @@ import numpy as np
 from ogive.arrays import Floats, Mask
 from ogive.design.rows import Rows
 from ogive.solve.curvature import Step
-from ogive.solve.information import Information, row_products
+from ogive.solve.information import Information, bfgs_update, row_products
 from ogive.solve.line_search import line_search
 from ogive.solve.newton import require_finite
 from ogive.solve.penalty import EPSILON, Penalty
@@ -22,6 +22,8 @@ from ogive.solve.records import Certificate, Limits, Solution
 _POLISHED = 1e-21
 # Once a step gains less log-likelihood than this, the information has all but stopped changing.
 _SETTLED = 0.05
+# Along a flat ridge it drifts all the same, so it is taken afresh after this many steps.
+_RESTART = 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +47,7 @@ class FirthProblem(Problem):
 
     @classmethod
     def of(cls, problem: Problem, total_weight: float, near: Floats | None = None) -> FirthProblem:
-        """Firth's version of an unpenalised, `identified` problem, to be evaluated `near` some coefficients."""
+        """Firth's version of an unpenalised, `identified` problem, for use `near` some coefficients."""
         design, penalty = problem.design, problem.penalty
         information = Information.at(design, penalty, problem.null_coef() if near is None else near)
         # No curvature exceeds a quarter of the weight, which bounds the determinant.
@@ -106,14 +108,16 @@ def solve_firth(
     point: Point = problem.at(problem.null_coef() if start is None else penalty.feasible(start))
     if not math.isfinite(point.objective):
         point = require_finite(problem.at(problem.null_coef()))
-    trace, gain, model = [point.objective], math.inf, None
-    while True:
+    trace, gain = [point.objective], 0.0 if penalty.pattern.pinned.all() else math.inf
+    while gain:
         assert isinstance(point, FirthPoint) and point.information is not None
         # The secants describe the prior only while the information itself has stopped changing.
-        if model is None or gain * problem.total_weight > _SETTLED:
-            model = point.information.gram
-        move = model.direction(point, penalty, 0.0)
-        step, previous = Step(move, float(np.vdot(point.gradient, move))), gain
+        if gain * problem.total_weight > _SETTLED or len(trace) % _RESTART == 0:
+            whitener = Information.of(point.information.gram, penalty).whitener
+            inverse = np.eye(whitener.shape[1])
+        slope = point.gradient[:, 0] @ whitener
+        newton = -inverse @ slope
+        step, previous = Step(whitener @ newton[:, None], float(slope @ newton)), gain
         gain = step.gain
         stalled = previous < gain < 100 * EPSILON**1.25 * point.objective
         if gain <= goal * point.objective or stalled or len(trace) > limits.max_iter:
@@ -121,7 +125,8 @@ def solve_firth(
         moved = line_search(problem, point, step, max(1e-12, 1e-8 * problem.by_qr) * point.objective)
         if moved is None:
             break
-        model.learn(penalty, moved.coef - point.coef, moved.gradient - point.gradient)
+        length = np.vdot(moved.coef - point.coef, step.move) / np.vdot(step.move, step.move)
+        bfgs_update(inverse, length * newton, moved.gradient[:, 0] @ whitener - slope)
         point = moved
         trace.append(point.objective)
     converged = gain <= min(limits.tol, 1e-10) * point.objective

@@ -31,11 +31,15 @@ class Information:
     @classmethod
     def at(cls, design: Design, penalty: Penalty, coef: Floats, by_qr: bool | None = None) -> Information:
         """`penalty` only says which coefficients are pinned. QR is by default used where Cholesky is poor."""
-        gram = Gram(design, coef, by_qr=bool(by_qr))
-        free, factor = gram.smooth_factor(penalty)
-        if by_qr is None and factor.rcond() < _WELL_CONDITIONED:
+        information = cls.of(Gram(design, coef, by_qr=bool(by_qr)), penalty)
+        if by_qr is None and information.factor.rcond() < _WELL_CONDITIONED:
             return cls.at(design, penalty, coef, by_qr=True)
-        return cls(gram, np.arange(coef.size) if free is None else free, factor)
+        return information
+
+    @classmethod
+    def of(cls, gram: Gram, penalty: Penalty) -> Information:
+        free, factor = gram.smooth_factor(penalty)
+        return cls(gram, np.arange(gram.coef.size) if free is None else free, factor)
 
     @property
     def by_qr(self) -> bool:
@@ -43,10 +47,20 @@ class Information:
 
     @cached_property
     def whitener(self) -> Floats:
-        """W, such that W W' inverts the Hessian. It has a row for each coefficient, zero if that is pinned."""
+        """W, such that W W' inverts the Hessian. It has a row for each coefficient: zero, if pinned."""
         whitener = np.zeros((self.gram.coef.size, len(self.free)))
         whitener[self.free] = lapack.dtrtri(self.factor.root.T, 1)[0].T
         return whitener
+
+
+def bfgs_update(inverse: Floats, step: Floats, change: Floats) -> None:
+    """Teach an inverse Hessian, or a stack of them, in place, the `change` of gradient that a `step` made."""
+    bend, image = np.vecdot(step, change)[..., None], np.vecdot(inverse, change[..., None, :])
+    scale = np.where(bend > 0, 1 / bend, 0.0)
+    lead = (0.5 + 0.5 * scale * np.vecdot(change, image)[..., None]) * step - image
+    half = lead[..., :, None] * (scale * step)[..., None, :]
+    inverse += half
+    inverse += half.swapaxes(-1, -2)
 
 
 def row_products(
