@@ -10,12 +10,21 @@ import numpy as np
 
 from ogive.arrays import Array, Floats
 from ogive.kernels.elementary import compensated_add, exp_negative, log1p_unit, minus
-from ogive.kernels.jit import kernel, ordered_kernel, part
+from ogive.kernels.jit import formula, kernel, ordered_kernel, part
+from ogive.kernels.prefetch import prefetch
 
 # What a sweep does with z = A v, and with its array of one number per row.
 LOSS = 0  # sums the loss, writes the curvatures, and gives the gradient
 PRODUCT = 1  # gives A' (per_row * z)
 PREDICT = 2  # writes z
+
+
+@formula
+def _look_ahead(x: Array, first: int, row: int) -> None:
+    """Fetch two rows of the next block. Done on the way out and back, memory is never left idle."""
+    start = (first + row) * x.shape[1]
+    for position in range(start, start + 2 * x.shape[1], 64 // x.itemsize):
+        prefetch(x, position)
 
 
 # Dense columns are centred entry by entry, which is free here and keeps the digits of a column like a year.
@@ -24,6 +33,7 @@ def _rows_forward(x: Array, centre: Floats, v: Floats, z: Floats, lo: int, size:
     # Four rows at a time share each load of v.
     for i in range(0, size - 3, 4):
         row = np.uint64(lo + i)
+        _look_ahead(x, lo + size, i // 2)
         a = b = c = d = 0.0
         for j in range(x.shape[1]):
             a += minus(x[row, j], centre[j]) * v[j]
@@ -45,6 +55,7 @@ def _rows_forward(x: Array, centre: Floats, v: Floats, z: Floats, lo: int, size:
 def _rows_backward(x: Array, centre: Floats, z: Floats, out: Floats, lo: int, size: int) -> None:
     for i in range(0, size - 3, 4):
         row = np.uint64(lo + i)
+        _look_ahead(x, lo + size, (size + i) // 2)
         a, b, c, d = z[i], z[i + 1], z[i + 2], z[i + 3]
         for j in range(x.shape[1]):
             m = centre[j]
@@ -104,8 +115,14 @@ def _columns_backward(
 def _sparse_forward(
     starts: Array, indices: Array, data: Any, order: Array, v: Floats, z: Floats, lo: int, size: int
 ) -> None:
-    first = np.uint64(lo)
+    first, following = np.uint64(lo), np.int64(starts[lo + size])
+    pace = (following - np.int64(starts[lo])) // size + 1
     for turn in range(size):
+        # The rows of a block are visited out of order, which the processor cannot foresee.
+        for position in range(following + turn * pace, following + (turn + 1) * pace, 8):
+            prefetch(indices, position)
+            if data is not None:
+                prefetch(data, position)
         i = order[first + np.uint64(turn)]
         total = 0.0
         k, end = starts[first + i], starts[first + i + np.uint64(1)]
