@@ -48,6 +48,14 @@ def test_any_name_can_be_the_target(run, births, name):
     assert document["coef"] == {"lb / 2": pytest.approx(glm("low ~ lwt", births).params["lwt"])}
 
 
+def test_a_formula_takes_the_files_spelling(run, births):
+    births.rename({"lwt": "Last weight"}).write_csv("spaced.csv")
+    coef = run("""fit spaced.csv -f 'LOW ~ "last weight" + log(AGE) + I(Race == "white")' --json""").json[
+        "coef"
+    ]
+    assert list(coef) == ["`Last weight`", "log(age)", 'I(race == "white")TRUE']
+
+
 def test_columns_out_of_the_formula_cannot_cause_a_refusal(run, births):
     births.with_columns(note=pl.format("n{}", pl.int_range(189))).write_csv("noted.csv")
     assert "--drop note" in run("fit noted.csv --target low", 3).err

@@ -13,6 +13,7 @@ from msgspec import structs
 
 from ogive.arrays import Array
 from ogive.cli.failures import UsageError, flag, located
+from ogive.cli.formulas import has_dot, parse_formula, respelt
 from ogive.cli.output import tell
 from ogive.cli.sources import open_stream, read_options
 from ogive.errors import InputError, listing, suggestion
@@ -32,7 +33,7 @@ from ogive.tables.files import (
 from ogive.tables.files.names import fold
 from ogive.tables.formula import read_formula
 from ogive.tables.matrix import model_matrix
-from ogive.tables.syntax import Node, parse, quote_name
+from ogive.tables.syntax import quote_name
 from ogive.tables.transforms import FACTOR_FUNCTIONS
 
 # The options that name a column which is not a predictor. The first two must hold numbers.
@@ -88,9 +89,9 @@ def _batch_row(row: int) -> str:
 
 def read_training(args: Namespace, streamed: bool = False, labelled: bool = True) -> Training:
     """Without `labelled`, the outcome is optional."""
-    options, tree = read_options(args), None if args.formula is None else _parsed(args.formula)
+    options, tree = read_options(args), None if args.formula is None else parse_formula(args.formula)
     roles = {role: name for role in _ROLES if isinstance(name := getattr(args, role, None), str)}
-    if tree is not None and not any(node.kind == "dot" for node in _nodes(tree)):
+    if tree is not None and not has_dot(tree):
         offsets = [part for name in args.offset for part in name.split(",")]
         options = replace(options, columns=[*tree.names(), *roles.values(), *offsets])
     table: Any
@@ -106,27 +107,10 @@ def read_training(args: Namespace, streamed: bool = False, labelled: bool = True
         raise UsageError(
             f"Name the outcome with --target. The columns are {listing(source.table.columns, 30)}."
         )
-    if tree is not None:
-        spellings = {_found("formula", name, source): name for name in tree.names()}
-        categorical = frozenset(spellings.get(name, name) for name in source.categorical)
-        source = replace(source, table=source.table.rename(spellings), categorical=categorical)
-        table = table.rename(spellings)
+    # The model keeps the file's spelling of each name, which is what a database will have too.
+    formula = None if tree is None else str(respelt(tree, lambda name: _found("formula", name, source)))
     roles = {role: _found(role, name, source) for role, name in roles.items()}
-    return _encoded(args, source, table, roles)
-
-
-def _parsed(formula: str) -> Node:
-    try:
-        tree = parse(formula)
-    except InputError as error:
-        raise UsageError(str(error)) from None
-    if (tree.kind, tree.value) != ("infix", "~"):
-        raise UsageError("--formula needs the outcome, '~' and the predictors, in quotes: 'y ~ a + b'.")
-    return tree
-
-
-def _nodes(node: Node) -> list[Node]:
-    return [node, *(part for arg in node.args for part in _nodes(arg))]
+    return _encoded(args, source, table, roles, formula)
 
 
 def _found(option: str, name: str, source: Source) -> str:
@@ -144,11 +128,13 @@ def _sparse(args: Namespace, source: Source, X: Any) -> Training:
     return Training(source=source, X=X, y=labels.to_numpy(), outcome=labels.name, event=_event(args, labels))
 
 
-def _encoded(args: Namespace, source: Source, table: Any, roles: dict[str, str]) -> Training:
+def _encoded(
+    args: Namespace, source: Source, table: Any, roles: dict[str, str], formula: str | None
+) -> Training:
     offsets, streamed = find_columns(args.offset, source.table.columns), isinstance(table, pl.LazyFrame)
     reserved = list(dict.fromkeys([*roles.values(), *offsets]))
     target = None if args.target is None else _found("target", args.target, source)
-    formula = args.formula or f"{'' if target is None else quote_name(target)} ~ .".lstrip()
+    formula = formula or f"{'' if target is None else quote_name(target)} ~ .".lstrip()
     # In the formula, an offset is saved with the model, which then finds it in the rows to score.
     formula += f" + offset({quote_name(offsets[0])})" if len(offsets) == 1 else ""
     formula += " + 0" if getattr(args, "fit_intercept", None) is False else ""

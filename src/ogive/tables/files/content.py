@@ -90,9 +90,10 @@ def find_encoding(content: Content, given: str | None) -> str:
 
 def _telling_bytes(head: bytes) -> bytes:
     """The words that are not ASCII: a table's digits would drown them. NULs are evidence too, of UTF-16."""
-    if head.isascii() or b"\0" in head[:1000]:
+    if b"\0" in head[:1000]:
         return head[: 2**12]
-    return b" ".join(word[0] for word in islice(_ACCENTED_WORD.finditer(head), 2000))
+    words = () if head.isascii() else islice(_ACCENTED_WORD.finditer(head), 2000)
+    return b" ".join(word[0] for word in words)
 
 
 def decode(content: Content, encoding: str) -> str:

@@ -95,7 +95,7 @@ def select_columns(header: Sequence[str], options: ReadOptions, empty: Iterable[
             notes.append("dropped the unnamed first column as row names")
     columns = [
         Column(key(name), name, find(name) in forced, name in numeric, options.levels.get(name))
-        for name in dict.fromkeys(wanted)
+        for name in dict.fromkeys(wanted if options.scoring else map(find, wanted))
         if find(name) not in dropped
     ]
     return Selection(columns, [Column(key(name), name) for name in find_columns(options.ids, keys)], notes)

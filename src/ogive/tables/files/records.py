@@ -30,7 +30,7 @@ class ReadOptions:
     na: Sequence[str] = ()
     categorical: Sequence[str] = ()
     drop: Sequence[str] = ()
-    columns: Sequence[str] | None = None  # only these, in this order and under these spellings
+    columns: Sequence[str] | None = None  # only these, in this order
 
     # For scoring: the model's text and numeric columns, which become the default of `columns`.
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
