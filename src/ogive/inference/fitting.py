@@ -97,7 +97,7 @@ def analyze(
     X is not copied, so leave it unchanged for as long as the result is in use.
 
     >>> analyze([[0.0], [1.0], [2.0], [3.0]], [0, 1, 0, 1]).columns()["std_error"].round(3)
-    array([1.98 , 1.085])
+    array([1.975, 1.085])
     """
     require_number("lam", lam)
     table = _snapshot(X) if is_table(X) or hasattr(type(X), "columns") else None

@@ -92,7 +92,8 @@ def _joint_search(surface: Surface, axes: Floats, fixed: Floats, reach: float) -
         found[active[done]] = np.where(free, np.vecdot(axis, z + step), least + pull**2 * spread / 2)[done]
         if not going.any():
             break
-        active, z, step, last_slope, inverse = (part[going] for part in (active, z, step, slope, inverse))
+        active, inverse = active[going], inverse[going]
+        z, step, last_slope = z[going], step[going], slope[going]
     return found
 
 
