@@ -44,7 +44,7 @@ def cluster_root(optimum: Optimum, weighting: Weighting, cov: str, rows: Rows, c
     # NumPy sorts integers of up to 16 bits in linear time.
     order = counted[np.argsort(codes[counted].astype(np.min_scalar_type(codes.max())), kind="stable")]
     meat, count = np.zeros((optimum.rank, optimum.rank)), 0
-    for sums in _cluster_scores(rows, _residuals(rows, optimum.point.coef, weighting), order, codes[order]):
+    for sums in _cluster_scores(rows, _residuals(rows, optimum.point.coef), order, codes[order]):
         whitened = sums @ optimum.root
         meat += whitened.T @ whitened
         count += len(sums)
@@ -64,17 +64,20 @@ def _root(optimum: Optimum, weighting: Weighting, meat: Floats, cov: str, lost: 
     return root
 
 
-def _residuals(rows: Rows, coef: Floats, weighting: Weighting) -> Array:
+def _residuals(rows: Rows, coef: Floats) -> Array:
     """w (y - p) for each class but the first: (n, outputs)."""
     xp, y, offset = rows.xp, rows.response.y, rows.response.offset
     if rows.binary:
-        eta = rows.matrix.times(coef, rows.centre)[:, 0] + (0.0 if offset is None else offset)
+        eta = rows.matrix.times(coef, rows.centre)[:, 0]
+        if offset is not None:
+            eta += offset
         # y (1 - p) - (1 - y) p keeps its digits where p is near 1.
-        odds = xp.exp(xp.clip(eta, -700.0, 700.0))
-        plain = ((y - (1 - y) * odds) / (1 + odds))[:, None]
+        odds = xp.exp(xp.minimum(eta, 700.0, out=eta), out=eta)
+        residuals: Array = (((y - 1) * odds + y) / (odds + 1))[:, None]
     else:
-        plain = (y - class_probabilities(rows.predictor(coef), xp))[:, 1:]
-    residuals: Array = plain * weighting.totals(rows)[:, None]
+        residuals = (y - class_probabilities(rows.predictor(coef), xp))[:, 1:]
+    if rows.response.weights is not None:
+        residuals *= rows.response.weights[:, None]
     return residuals
 
 
@@ -112,9 +115,11 @@ class _Meat:
     by_qr: bool
 
     def __call__(self, rows: Rows) -> Floats:
-        copies = self.weighting.copies(rows)
-        share = rows.xp.where(copies > 0, 1 / copies, 0.0)
-        residuals = _residuals(rows, self.coef, self.weighting) * rows.xp.sqrt(share)[:, None]
+        residuals, share = _residuals(rows, self.coef), rows.xp.broadcast_to(rows.xp.ones(1), (rows.n_rows,))
+        if self.weighting.kind == "frequency":
+            copies = self.weighting.copies(rows)
+            share = rows.xp.where(copies > 0, 1 / copies, 0.0)
+            residuals *= rows.xp.sqrt(share)[:, None]
         if self.power:
             # Leverage is that of one observation, and `root` carries the total weight.
             self._inflate(rows, residuals, share / rows.response.unit)

@@ -13,8 +13,8 @@ from ogive.inference.optimum import Optimum
 from ogive.solve.firth import FirthProblem
 from ogive.solve.information import row_products
 
-# The most entries that `_FirthSurface` may hold: 128 MB.
-_WORKING_ENTRIES = 2**24
+# The most entries that `_FirthSurface` may hold: 256 MB.
+_WORKING_ENTRIES = 2**25
 
 
 class Surface:
