@@ -10,6 +10,7 @@ from ogive.arrays import Array, Floats, Indices
 from ogive.design.host import HostMatrix, read_only, total
 from ogive.design.matrix import Costs, Response
 from ogive.kernels.dense import scale_columns, scale_rows
+from ogive.kernels.lanes import LANES
 from ogive.kernels.softmax import softmax_curvature
 from ogive.kernels.threads import over_ranges
 
@@ -98,9 +99,9 @@ class DenseMatrix(HostMatrix):
         p = self.shape[1]
         centre = np.zeros(p) if centre is None else centre
         if self.by_rows:
-            block = np.empty((hi - lo, p + 1), dtype)
+            block = np.empty((hi - lo) * (p + 1) + LANES, dtype)
             scale_rows(self.values, centre, weights, block, lo)
-            return block
+            return block[:-LANES].reshape(hi - lo, p + 1)
         block = np.empty((p + 1, hi - lo), dtype)
         scale_columns(self.values.T, centre, weights, block, lo)
         return block.T

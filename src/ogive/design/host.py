@@ -11,6 +11,7 @@ import numpy as np
 
 from ogive.arrays import Array, Floats
 from ogive.design.matrix import Matrix, Response, centre_sums, uncentred
+from ogive.kernels.lanes import LANES
 from ogive.kernels.sampling import choose_rows
 from ogive.kernels.softmax import softmax_curvature, softmax_loss
 from ogive.kernels.sweep import LOSS, PREDICT, PRODUCT, sweep
@@ -92,14 +93,14 @@ class HostMatrix(Matrix):
         arguments = (*self.operands, mode, vector.ravel(), *self._centres(centre), *rows, per_row)
 
         def run(lo: int, hi: int) -> tuple[float, Floats]:
-            out = _NO_OUTPUT if mode == PREDICT else np.zeros(vector.size)
+            out = _NO_OUTPUT if mode == PREDICT else np.zeros(vector.size + LANES)
             return sweep(*arguments, out, lo, hi), out  # type: ignore[call-arg]
 
         (loss, out), *others = over_ranges(run, self.shape[0], self._sweep_cost, self.operands[-1])
         for other_loss, other_out in others:
             loss += other_loss
             out += other_out
-        return loss, out[:, None]
+        return loss, out[:-LANES, None]
 
     def logistic(
         self, coef: Floats, centre: Floats | None, response: Response

@@ -6,22 +6,30 @@ import numpy as np
 
 from ogive.arrays import Array, Floats
 from ogive.kernels.jit import kernel
+from ogive.kernels.lanes import LANES, load, prefetch, spread, store
+
+_AHEAD = 512
 
 
 @kernel
 def scale_rows(x: Array, centre: Floats, weights: Floats, out: Array, lo: int) -> None:
-    """Fill `out` from the rows of x that start at `lo`."""
-    for i in range(out.shape[0]):
-        row = np.uint64(lo + i)
-        root = math.sqrt(weights[row])
-        out[i, 0] = root
-        for j in range(x.shape[1]):
-            out[i, j + 1] = root * (x[row, j] - centre[j])
+    """Fill the flat `out`, all but its `LANES` spare entries, from the rows of x that start at `lo`."""
+    p = x.shape[1]
+    whole = p - p % LANES
+    for i in range((out.size - LANES) // (p + 1)):
+        source, target = (lo + i) * p, i * (p + 1) + 1
+        root = math.sqrt(weights[np.uint64(lo + i)])
+        out[np.uint64(target - 1)], roots = root, spread(root)
+        for j in range(0, whole, LANES):
+            prefetch(x, source + j + _AHEAD)
+            store(out, target + j, roots * (load(x, source + j, LANES) - load(centre, j, LANES)))
+        # This runs on into the next row, which is written next.
+        store(out, target + whole, roots * (load(x, source + whole, p - whole) - load(centre, whole, p - whole)))
 
 
 @kernel
 def scale_columns(x: Array, centre: Floats, weights: Floats, out: Array, lo: int) -> None:
-    """The same, where x and `out` are both transposed."""
+    """The same, where x is transposed, and `out` is too and has no spare entries."""
     first, size = np.uint64(lo), out.shape[1]
     roots = np.empty(size)
     for i in range(size):

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from ogive.arrays import Array, Floats
-from ogive.kernels.jit import kernel, ordered_kernel
+from ogive.kernels.jit import formula, kernel, ordered_kernel
+from ogive.kernels.lanes import prefetch
 
 # Rows are visited in blocks of this many, each in order of length.
 BLOCK = 512
@@ -28,6 +29,17 @@ def order_by_length(starts: Array, order: Array) -> None:
             length = min(np.int64(starts[i + 1] - starts[i]), _LENGTHS - 1)
             order[first + places[length]] = i - first
             places[length] += 1
+
+
+@formula
+def look_ahead(starts: Array, indices: Array, data: Any, lo: int, size: int, turn: int) -> None:
+    """Fetch a share of the next block, since rows taken out of order are more than a processor foresees."""
+    following = np.int64(starts[np.uint64(lo + size)])
+    pace = (following - np.int64(starts[np.uint64(lo)])) // BLOCK + 1
+    for position in range(following + turn * pace, following + (turn + 1) * pace, 8):
+        prefetch(indices, position)
+        if data is not None:
+            prefetch(data, position)
 
 
 @kernel
@@ -80,6 +92,7 @@ def add_moments(
     total = 0.0
     for turn in range(lo, hi):
         i = np.uint64(turn - turn % BLOCK) + order[turn]
+        look_ahead(starts, indices, data, turn - turn % BLOCK, min(BLOCK, hi - turn + turn % BLOCK), turn % BLOCK)
         w = weights[i]
         total += w
         k, end = starts[i], starts[i + np.uint64(1)]
@@ -102,6 +115,7 @@ def add_half_gram(
     one = np.uint64(1)
     for turn in range(lo, hi):
         i = np.uint64(turn - turn % BLOCK) + order[turn]
+        look_ahead(starts, indices, data, turn - turn % BLOCK, min(BLOCK, hi - turn + turn % BLOCK), turn % BLOCK)
         out[0, 0] += 0.5 * weights[i]
         k, end = starts[i], starts[i + one]
         while k < end:

@@ -11,7 +11,8 @@ import numpy as np
 from ogive.arrays import Array, Floats
 from ogive.kernels.elementary import compensated_add, exp_negative, log1p_unit, minus
 from ogive.kernels.jit import formula, kernel, ordered_kernel, part
-from ogive.kernels.prefetch import prefetch
+from ogive.kernels.lanes import LANES, load, prefetch, spread, store, totals
+from ogive.kernels.sparse import look_ahead
 
 # What a sweep does with z = A v, and with its array of one number per row.
 LOSS = 0  # sums the loss, writes the curvatures, and gives the gradient
@@ -20,52 +21,54 @@ PREDICT = 2  # writes z
 
 
 @formula
-def _look_ahead(x: Array, first: int, row: int) -> None:
-    """Fetch two rows of the next block. Done on the way out and back, memory is never left idle."""
-    start = (first + row) * x.shape[1]
-    for position in range(start, start + 2 * x.shape[1], 64 // x.itemsize):
-        prefetch(x, position)
+def _four_rows(x: Array, centre: Floats, places: tuple[int, int, int, int], j: int, count: int) -> Any:
+    """Dense columns are centred entry by entry, which keeps the digits of a column such as a year."""
+    m = load(centre, j, count)
+    a, b, c, d = places
+    return load(x, a + j, count) - m, load(x, b + j, count) - m, load(x, c + j, count) - m, load(x, d + j, count) - m
 
 
-# Dense columns are centred entry by entry, which is free here and keeps the digits of a column like a year.
+@formula
+def _places(p: int, row: int, last: int) -> tuple[int, int, int, int]:
+    """Where four rows start. The `last` of a block stands in for any past it."""
+    return row * p, min(row + 1, last) * p, min(row + 2, last) * p, min(row + 3, last) * p
+
+
 @part
 def _rows_forward(x: Array, centre: Floats, v: Floats, z: Floats, lo: int, size: int) -> None:
-    # Four rows at a time share each load of v.
-    for i in range(0, size - 3, 4):
-        row = np.uint64(lo + i)
-        _look_ahead(x, lo + size, i // 2)
-        a = b = c = d = 0.0
-        for j in range(x.shape[1]):
-            a += minus(x[row, j], centre[j]) * v[j]
-            b += minus(x[row + np.uint64(1), j], centre[j]) * v[j]
-            c += minus(x[row + np.uint64(2), j], centre[j]) * v[j]
-            d += minus(x[row + np.uint64(3), j], centre[j]) * v[j]
-        z[i] += a
-        z[i + 1] += b
-        z[i + 2] += c
-        z[i + 3] += d
-    for i in range(size - size % 4, size):
-        a = 0.0
-        for j in range(x.shape[1]):
-            a += minus(x[lo + i, j], centre[j]) * v[j]
-        z[i] += a
+    p = x.shape[1]
+    whole = p - p % LANES
+    for i in range(0, size, 4):
+        places, ahead = _places(p, lo + i, lo + size - 1), (lo + size + i // 2) * p
+        e, f, g, h = _four_rows(x, centre, places, whole, p - whole)
+        slopes = load(v, whole, p - whole)
+        a, b, c, d = e * slopes, f * slopes, g * slopes, h * slopes
+        for j in range(0, whole, LANES):
+            # Half of the next block is fetched on the way out and half on the way back.
+            prefetch(x, ahead + 2 * j)
+            e, f, g, h = _four_rows(x, centre, places, j, LANES)
+            slopes = load(v, j, LANES)
+            a, b, c, d = a + e * slopes, b + f * slopes, c + g * slopes, d + h * slopes
+        prefetch(x, ahead + 2 * whole)
+        store(z, i, load(z, i, LANES) + totals(a, b, c, d))
 
 
 @part
 def _rows_backward(x: Array, centre: Floats, z: Floats, out: Floats, lo: int, size: int) -> None:
-    for i in range(0, size - 3, 4):
-        row = np.uint64(lo + i)
-        _look_ahead(x, lo + size, (size + i) // 2)
-        a, b, c, d = z[i], z[i + 1], z[i + 2], z[i + 3]
-        for j in range(x.shape[1]):
-            m = centre[j]
-            near = a * minus(x[row, j], m) + b * minus(x[row + np.uint64(1), j], m)
-            far = c * minus(x[row + np.uint64(2), j], m) + d * minus(x[row + np.uint64(3), j], m)
-            out[j] += near + far
-    for i in range(size - size % 4, size):
-        a = z[i]
-        for j in range(x.shape[1]):
-            out[j] += a * minus(x[lo + i, j], centre[j])
+    p = x.shape[1]
+    whole = p - p % LANES
+    for i in range(size, size + 3):
+        z[i] = 0.0
+    for i in range(0, size, 4):
+        places, ahead = _places(p, lo + i, lo + size - 1), (lo + size + (size + i) // 2) * p
+        a, b, c, d = spread(z[i]), spread(z[i + 1]), spread(z[i + 2]), spread(z[i + 3])
+        for j in range(0, whole, LANES):
+            prefetch(x, ahead + 2 * j)
+            e, f, g, h = _four_rows(x, centre, places, j, LANES)
+            store(out, j, load(out, j, LANES) + a * e + b * f + c * g + d * h)
+        prefetch(x, ahead + 2 * whole)
+        e, f, g, h = _four_rows(x, centre, places, whole, p - whole)
+        store(out, whole, load(out, whole, LANES) + a * e + b * f + c * g + d * h)
 
 
 @part
@@ -115,14 +118,9 @@ def _columns_backward(
 def _sparse_forward(
     starts: Array, indices: Array, data: Any, order: Array, v: Floats, z: Floats, lo: int, size: int
 ) -> None:
-    first, following = np.uint64(lo), np.int64(starts[lo + size])
-    pace = (following - np.int64(starts[lo])) // size + 1
+    first = np.uint64(lo)
     for turn in range(size):
-        # The rows of a block are visited out of order, which the processor cannot foresee.
-        for position in range(following + turn * pace, following + (turn + 1) * pace, 8):
-            prefetch(indices, position)
-            if data is not None:
-                prefetch(data, position)
+        look_ahead(starts, indices, data, lo, size, turn)
         i = order[first + np.uint64(turn)]
         total = 0.0
         k, end = starts[first + i], starts[first + i + np.uint64(1)]
@@ -188,13 +186,13 @@ def sweep(
 ) -> float:
     """Sweep rows lo to hi in blocks of `step`, adding to `out`, which starts at zero. Returns the loss.
 
-    `centre` covers only the sparse columns. A row's weight is `unit` times its entry in `weights`.
+    `out` has `LANES` spare entries. `centre` covers only the sparse columns. A row's weight is `unit` times its entry in `weights`.
     """
     v, slopes = vector[1:], out[1:]
     bias = vector[0]
     for j in range(centre.size):
         bias -= centre[j] * v[j]
-    z, w = np.empty(step), np.empty(step)
+    z, w = np.zeros(step + LANES), np.empty(step)
     loss = lost = total = 0.0
     for first in range(lo, hi, step):
         size = min(step, hi - first)
