@@ -60,7 +60,7 @@ class Solver:
         count = int(np.clip(3 / first["seconds"], 2, 15)) if first["seconds"] < 8 else 0
         runs = [self.run(tol, 600) for _ in range(count)] or [first]
         return {
-            **runs[-1],
+            **first,
             "tol": tol,
             **{k: statistics.median(r[k] for r in runs) for k in ("seconds", "megabytes")},
         }

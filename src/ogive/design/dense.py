@@ -62,6 +62,23 @@ class DenseMatrix(HostMatrix):
     def add_transposed(self, z: Array, out: Floats, lo: int) -> None:
         out += (z.T @ self.values[lo : lo + len(z)]).T
 
+    def transposed_times(self, values: Array, centre: Floats | None = None) -> Floats:
+        n, p = self.shape
+        if n > p:
+            return super().transposed_times(values, centre)
+        # With more columns than rows, threads share out the columns, and need no sums of their own.
+        out, left = np.empty((values.shape[1], p + 1)), np.ascontiguousarray(values.T)
+        out[:, 0] = left.sum(axis=1)
+
+        def run(lo: int, hi: int) -> None:
+            own = out[:, lo + 1 : hi + 1]
+            np.matmul(left, self.values[:, lo:hi], out=own)
+            if centre is not None:
+                own -= out[:, :1] * centre[lo:hi]
+
+        over_ranges(run, p, self.costs(values.shape[1]).sweep / 2)
+        return out.T
+
     def softmax(
         self, coef: Floats, centre: Floats | None, response: Response, weights: Array
     ) -> tuple[float, Floats, Array]:
@@ -97,7 +114,7 @@ class DenseMatrix(HostMatrix):
     def scaled_block(self, weights: Array, centre: Floats | None, lo: int, hi: int, dtype: Any) -> Array:
         """These rows of sqrt(weights) times [1, X - centre]."""
         p = self.shape[1]
-        centre = np.zeros(p) if centre is None else centre
+        centre = self.kernel_centres(centre)[0]
         if self.by_rows:
             block = np.empty((hi - lo) * (p + 1) + LANES, dtype)
             scale_rows(self.values, centre, weights, block, lo)

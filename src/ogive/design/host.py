@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -36,13 +36,18 @@ def total(parts: list[Summable]) -> Summable:
 
 
 _ABSENT = read_only(np.empty(0))
-_NO_OUTPUT = np.empty(0)
 
 
 def _for_kernel(vector: Array | None) -> Array:
     if vector is None:
         return _ABSENT
-    return read_only(vector) if vector.flags.writeable else vector
+    flags = vector.flags
+    return vector if flags.c_contiguous and not flags.writeable else read_only(np.ascontiguousarray(vector))
+
+
+def _run_sweep(arguments: tuple[Any, ...], size: int, lo: int, hi: int) -> tuple[float, Floats]:
+    out = np.zeros(size)
+    return sweep(*arguments, out, lo, hi), out  # type: ignore[call-arg]
 
 
 class HostMatrix(Matrix):
@@ -66,7 +71,7 @@ class HostMatrix(Matrix):
     def split_centre(self, centre: Floats | None) -> tuple[Floats | None, Floats | None]:
         """The centre of the dense columns alone, and that of the sparse ones among all columns."""
 
-    def _centres(self, centre: Floats | None) -> tuple[Array, Array]:
+    def kernel_centres(self, centre: Floats | None) -> tuple[Array, Array]:
         known = self._known_centres
         if known is None or known[0] is not centre:
             dense, sparse = self.split_centre(centre)
@@ -90,13 +95,10 @@ class HostMatrix(Matrix):
         else:
             weights, offset = _for_kernel(response.weights), _for_kernel(response.offset)
             rows = (_for_kernel(response.y), weights, response.unit, offset)
-        arguments = (*self.operands, mode, vector.ravel(), *self._centres(centre), *rows, per_row)
+        arguments = (*self.operands, mode, vector.ravel(), *self.kernel_centres(centre), *rows, per_row)
 
-        def run(lo: int, hi: int) -> tuple[float, Floats]:
-            out = _NO_OUTPUT if mode == PREDICT else np.zeros(vector.size + LANES)
-            return sweep(*arguments, out, lo, hi), out  # type: ignore[call-arg]
-
-        (loss, out), *others = over_ranges(run, self.shape[0], self._sweep_cost, self.operands[-1])
+        size = 0 if mode == PREDICT else vector.size + LANES
+        (loss, out), *others = over_ranges(partial(_run_sweep, arguments, size), self.shape[0], self._sweep_cost, self.operands[-1])
         for other_loss, other_out in others:
             loss += other_loss
             out += other_out

@@ -5,7 +5,8 @@
 
 import math
 
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Mask
+from ogive.kernels.elementary import compensated_add
 from ogive.kernels.jit import formula, ordered_kernel
 
 
@@ -17,6 +18,41 @@ def _norm(x: Floats, first: int, size: int) -> float:
     for k in range(first, first + size):
         squares += x[k] * x[k]
     return math.sqrt(squares)
+
+
+@ordered_kernel
+def penalty_value(x: Floats, l1: Floats, l2: Floats, size: int) -> float:
+    value = lost = 0.0
+    for first in range(0, x.size, size):
+        norm = _norm(x, first, size)
+        if norm != 0.0:
+            value, lost = compensated_add(value, lost, (l1[first] + 0.5 * l2[first] * norm) * norm)
+    return value
+
+
+@ordered_kernel
+def face_limits(
+    origin: Floats,
+    x: Floats,
+    residual: Floats,
+    free: Mask,
+    low: Floats,
+    high: Floats,
+    l1: Floats,
+    l2: Floats,
+    lower: Floats,
+    upper: Floats,
+    size: int,
+    entering: bool,
+) -> None:
+    """Fill in which coordinates can move smoothly from x, and the limits of a step from `origin` that does."""
+    for first in range(0, x.size, size):
+        at_kink = l1[first] > 0.0 and _norm(x, first, size) == 0.0
+        for k in range(first, first + size):
+            free[k] = (lower[k] < x[k] < upper[k] and not at_kink) or (entering and residual[k] != 0.0)
+            side = 0.0 if size > 1 or l1[k] == 0.0 else -residual[k] if at_kink else x[k]
+            low[k] = (max(lower[k], 0.0) if side > 0.0 else lower[k]) - origin[k]
+            high[k] = (min(upper[k], 0.0) if side < 0.0 else upper[k]) - origin[k]
 
 
 @ordered_kernel

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive.arrays import Array, Floats
 from ogive.kernels.jit import formula, kernel, ordered_kernel, part
 
 
@@ -117,8 +117,8 @@ def descend_groups(
     return False
 
 
-@part
-def _solve(root: Floats, residual: Floats, out: Floats, count: int) -> None:
+@kernel
+def solve_triangles(root: Array, residual: Floats, out: Floats, count: int) -> None:
     """out = -(R'R)^-1 residual, on the leading `count` coordinates."""
     for j in range(count):
         out[j] = -residual[j]
@@ -158,7 +158,7 @@ def walk_face(root: Floats, residual: Floats, step: Floats, low: Floats, high: F
     for j in range(step.size):
         place[j] = j
     for count in range(step.size, 0, -1):
-        _solve(root, residual, direction, count)
+        solve_triangles(root, residual, direction, count)
         length, blocker, wall = 1.0, -1, 0.0
         for j in range(count):
             limit = high[place[j]] if direction[j] > 0.0 else low[place[j]]
@@ -173,3 +173,20 @@ def walk_face(root: Floats, residual: Floats, step: Floats, low: Floats, high: F
         _delete_column(root, blocker, count)
         for j in range(blocker, count - 1):
             place[j], residual[j] = place[j + 1], residual[j + 1]
+
+
+@kernel
+def projected_diagonal_solve(means: Floats, inverse: Floats, residual: Floats, out: Floats) -> None:
+    """Solve with the diagonal Hessian of columns centred on their `means`, then undo the centring."""
+    if out.shape[1] == 1:
+        first, shift = residual[0, 0], 0.0
+        flat_means, flat_inverse, flat_residual, flat = means.ravel(), inverse.ravel(), residual.ravel(), out.ravel()
+        for j in range(flat.size):
+            flat[j] = (flat_residual[j] - flat_means[j] * first) * flat_inverse[j]
+            shift += flat_means[j] * flat[j]
+        flat[0] -= shift
+        return
+    for j in range(out.shape[0]):
+        for k in range(out.shape[1]):
+            out[j, k] = (residual[j, k] - means[j, k] * residual[0, k]) * inverse[j, k]
+            out[0, k] -= means[j, k] * out[j, k]

@@ -142,8 +142,8 @@ def over_ranges(task: Callable[[int, int], Result], count: int, cost: float, ali
 
     The ranges depend only on the arguments and the thread limit, so sums are the same in every run.
     """
-    parts = min(_thread.width, int(cost / _LEAST_WORK_NS))
-    if parts <= 1 or count <= align:
+    if cost < 2 * _LEAST_WORK_NS or count <= align or _thread.width == 1:
         return [task(0, count)]
+    parts = min(_thread.width, int(cost / _LEAST_WORK_NS))
     size = -(-count // (parts * align)) * align
     return spread(lambda lo: task(lo, min(lo + size, count)), range(0, count, size))

@@ -18,6 +18,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ogive.arrays import Floats
+from ogive.design.protocol import Shift
 from ogive.solve.factor import RESOLVABLE
 from ogive.solve.gram import Gram
 from ogive.solve.krylov import Operator
@@ -27,6 +28,8 @@ from ogive.solve.problem import Point
 # t is inside the simplex up to a reach of 1. Half of that leaves room for any rounding.
 _REACH = 0.5
 _CORRECTIONS = 3
+# A fall in the objective is counted towards a proof only beyond this share, which no rounding reaches.
+_TRUSTED = 1e-9
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,14 +41,26 @@ class Proof:
 
     gap: float
     step: Floats | None
-    dual_shift: float
+    shift: Shift
     fragile: bool
+
+
+def after_step(proof: Proof, before: Point, after: Point) -> Proof:
+    """The proof for the point that its own exact Newton step leads to. The lower bound has not moved.
+
+    Such a step changes no probability by over half, so it cannot raise the objective, and it leaves the
+    probabilities within `reach` times their move of t.
+    """
+    gained = max(before.objective - after.objective - _TRUSTED * before.objective, 0.0)
+    gap = max(proof.gap - gained / before.objective * (1 + proof.gap), min(proof.gap, _TRUSTED))
+    shift = Shift(proof.shift.chi_squared * proof.shift.reach**2, proof.shift.reach)
+    return Proof(gap, proof.step, shift, proof.fragile)
 
 
 def prove(model: Gram | Operator, point: Point, penalty: Penalty, step: Floats) -> Proof:
     """`model` must be the Hessian at `point`, in double precision, and `step` its Newton step."""
     proof = _prove(model, point, penalty, step)
-    if proof.gap < math.inf or not proof.dual_shift < 1e-12 * point.objective:
+    if proof.gap < math.inf or not proof.shift.chi_squared < 1e-12 * point.objective:
         return proof
     # Where a column all but separates and its penalty is negligible, Newton's steps stay long, but the
     # gradient itself comes down to rounding.
@@ -65,9 +80,7 @@ def _prove(model: Gram | Operator, point: Point, penalty: Penalty, step: Floats)
     divergence = scale * 0.5 * (1 + shift.reach) * shift.chi_squared + (1 - scale) * point.loss
     excess = divergence + max(from_penalty, 0.0) + _allowance(point, model.design.centre)
     proven = shift.reach <= _REACH and excess < point.objective
-    return Proof(
-        excess / (point.objective - excess) if proven else math.inf, step, shift.chi_squared, fragile
-    )
+    return Proof(excess / (point.objective - excess) if proven else math.inf, step, shift, fragile)
 
 
 def _correct(
@@ -82,10 +95,10 @@ def _correct(
             ((anchor <= penalty.lower) & (slope > 0)) | ((anchor >= penalty.upper) & (slope < 0))
         )
     # An intercept alone cannot separate classes that all occur.
-    factor = model.loose_factor(penalty, loose) if loose[1:].any() else None
+    factor = model.loose_factor(penalty, loose) if penalty.pattern.any_loose_column and loose[1:].any() else None
     fragile = factor is not None and factor.rcond() < RESOLVABLE
     for _ in range(_CORRECTIONS):
-        if not (np.abs(slope[loose]) > rounding[loose]).any():
+        if not np.count_nonzero((np.abs(slope) > rounding) & loose):
             break
         factor = factor or model.loose_factor(penalty, loose)
         step = step.copy()
@@ -96,5 +109,5 @@ def _correct(
 
 def _allowance(point: Point, centre: Floats | None) -> float:
     """For rounding in the objective, and in the intercept once the centring is undone."""
-    from_centre = 0.0 if centre is None else EPSILON * float((np.abs(centre) @ np.abs(point.coef[1:])).max())
+    from_centre = 0.0 if centre is None else EPSILON * max((np.abs(centre) @ np.abs(point.coef[1:])).tolist())
     return 8 * EPSILON * point.objective + from_centre**2 * min(point.loss, 0.25)

@@ -9,29 +9,25 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ogive.arrays import Floats
 from ogive.design.protocol import Design
 from ogive.solve.certificate import Proof, prove
+from ogive.solve.costs import MATRIX_LIMIT, OVERHEAD, gram_cost, matrix_cost, pass_cost
 from ogive.solve.factor import RESOLVABLE
 from ogive.solve.gram import Gram
 from ogive.solve.krylov import Operator
 from ogive.solve.penalty import Penalty
-from ogive.solve.preconditioners import ClassBlocks
+from ogive.solve.preconditioners import Preconditioning
 from ogive.solve.problem import NotFinite, Point
 
-# The most coefficients whose Hessian is formed by choice: 200 MB.
-_GRAM_LIMIT = 5000
-# Python's own time for a pass and its step, in nanoseconds.
-OVERHEAD = 30_000
 # Conjugate gradients seldom solves a problem in fewer products than this, or a matrix in fewer refreshes.
 _TYPICAL_PRODUCTS, _TYPICAL_REFRESHES = 60, 3
 # A sampled Hessian with r rows a coefficient cuts the excess by about r each step.
 _LEAST_ROWS_EACH = 40
-# An exact Newton step is cheap, and the fit is polished to rounding, below this many nanoseconds.
-SMALL = 2_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,40 +43,37 @@ class Step:
         return -0.5 * self.slope
 
 
-def matrix_cost(design: Design, rows: int) -> float:
-    """Nanoseconds to form a Hessian from this many rows, and to factorise it."""
-    count, size = len(design.classes.shares), (design.n_columns + 1) * design.classes.outputs
-    grams = 1 if count == 2 else count * count / (2 if design.costs.sparse else 1.5)
-    return design.costs.gram * grams * rows / design.n_rows + size * size * (3 + 0.01 * size)
-
-
 class Curvature:
     """With `approximate`, no proof will be wanted, and the ladder ends at all rows in single precision."""
 
     def __init__(self, design: Design, penalty: Penalty, approximate: bool = False) -> None:
         self.design, self.approximate, self.size = design, approximate, penalty.l1.size
-        self.pass_cost = design.costs.sweep + OVERHEAD
-        self.rows = self._first_rows()
-        cost = matrix_cost(design, self.rows)
+        self.pass_cost = pass_cost(design)
+        self._use_rows(self._first_rows())
         mostly_loose = 2 * np.count_nonzero(penalty.pattern.loose) > self.size
-        self.may_form = self.size <= _GRAM_LIMIT or mostly_loose
-        affordable = _TYPICAL_REFRESHES * cost <= _TYPICAL_PRODUCTS * self.pass_cost
+        self.may_form = self.size <= MATRIX_LIMIT or mostly_loose
+        affordable = _TYPICAL_REFRESHES * self.refresh_passes <= _TYPICAL_PRODUCTS
         self.iterative = not (mostly_loose or (self.may_form and affordable))
-        self.rough = self.iterative or (cost > 10 * OVERHEAD and not design.costs.sparse)
+        self.rough = self.iterative or (gram_cost(design) > 10 * OVERHEAD and not design.costs.sparse)
         self.by_qr = False
         self.model: Gram | Operator | None = None
-        self.blocks: ClassBlocks | None = None
-        self.age = self.products = self.products_since_blocks = 0
+        self.age = self.products = self.proof_rows = 0
         self.last_gain = math.inf
-        self.proof_rows = 0
 
-    def _first_rows(self) -> int:
+    @cached_property
+    def _preconditioning(self) -> Preconditioning:
+        return Preconditioning(self.design)
+
+    def _first_rows(self) -> float:
+        """As many as cost one pass to draw, evaluate and multiply."""
         design = self.design
-        per_row = (
-            matrix_cost(design, design.n_rows) - matrix_cost(design, 0) + 3 * design.costs.sweep
-        ) / design.n_rows
-        affordable = min(self.pass_cost / per_row, design.sample_limit)
-        return self._sample_size(max(affordable, _LEAST_ROWS_EACH * self.size, 2000))
+        affordable = design.n_rows * self.pass_cost / (gram_cost(design) + 3 * design.costs.sweep)
+        return max(min(affordable, design.sample_limit), _LEAST_ROWS_EACH * self.size, 2000)
+
+    def _use_rows(self, rows: float) -> None:
+        self.rows = self._sample_size(rows)
+        self.refresh_passes = matrix_cost(self.design, self.rows) / self.pass_cost
+        self.always_fresh = self.rows == self.design.n_rows and self.refresh_passes < 1
 
     def _sample_size(self, rows: float) -> int:
         """A sample of over a third of the rows saves less than it costs to draw."""
@@ -100,20 +93,15 @@ class Curvature:
         """A Newton step. The solve will end at a gain of `wanted` and an absolute gap of `allowed`."""
         if self.iterative:
             return _measured(point, penalty, self._iterate(point, penalty, wanted, allowed))
-        refresh_passes = matrix_cost(self.design, self.rows) / self.pass_cost
         model = self.model
-        if not isinstance(model, Gram) or (
-            model.coef is not point.coef
-            and (refresh_passes < 1 or self.by_qr)
-            and self.rows == self.design.n_rows
-        ):
+        if not isinstance(model, Gram) or (model.coef is not point.coef and (self.always_fresh or self.by_qr)):
             model = self._refresh(point, penalty)
         step = self._direction(model, point, penalty)
-        if model.coef is not point.coef and self._steps_left(step, wanted) > refresh_passes + 2:
+        if model.coef is not point.coef and self._steps_left(step, wanted) > self.refresh_passes + 2:
             if self.age <= 3 and step.gain < 1e-3 * point.objective:
                 # So young a matrix is not stale. It is too coarse.
                 self.rough &= self.rows < self.design.n_rows or step.gain > 1e-6 * point.objective
-                self.rows = self._sample_size(4 * self.rows)
+                self._use_rows(4 * self.rows)
             step = self._direction(self._refresh(point, penalty), point, penalty)
         return step
 
@@ -142,13 +130,13 @@ class Curvature:
                 return model
 
     def _resolves(self, model: Gram, penalty: Penalty) -> bool:
-        if model.rough and not (np.isfinite(model.diagonal).all() and _single_holds(model.diagonal)):
+        if model.rough and not _single_holds(model.diagonal):
             return False
-        if not penalty.pattern.smooth or penalty.pattern.pinned.all():
-            if not np.isfinite(model.diagonal).all():
-                raise NotFinite
-            return True
-        return model.smooth_factor(penalty)[1].least_pivot() > (1e-5 if model.rough else RESOLVABLE)
+        if penalty.pattern.smooth and not penalty.pattern.all_pinned:
+            return model.smooth_factor(penalty)[1].least_pivot() > (1e-5 if model.rough else RESOLVABLE)
+        if not math.isfinite(model.matrix.trace()):
+            raise NotFinite
+        return True
 
     def sharpen(self) -> bool:
         """Climb one rung, if there is one."""
@@ -159,7 +147,7 @@ class Curvature:
                 return False
             self.iterative = False
         elif self.rows < self.design.n_rows:
-            self.rows = self._sample_size(8 * self.rows)
+            self._use_rows(8 * self.rows)
         elif self.by_qr or self.approximate:
             return False
         else:
@@ -169,40 +157,20 @@ class Curvature:
 
     def learn(self, penalty: Penalty, step: Step, old: Point, new: Point) -> None:
         self.age, self.last_gain = self.age + 1, step.gain
-        if isinstance(self.model, Gram) and (
-            self.rows < self.design.n_rows or matrix_cost(self.design, self.rows) >= self.pass_cost
-        ):
+        if isinstance(self.model, Operator):
+            self._preconditioning.drift += math.sqrt(step.gain / old.objective)
+        elif self.model is not None and not self.always_fresh:
             self.model.learn(penalty, new.coef - old.coef, new.gradient - old.gradient)
 
     def _iterate(self, point: Point, penalty: Penalty, wanted: float, allowed: float) -> Floats:
         """Conjugate gradients, until it has spent what a better method would cost."""
-        design = self.design
-        until_matrix = (
-            _TYPICAL_REFRESHES * matrix_cost(design, self.rows) / self.pass_cost
-            if self.may_form
-            else math.inf
-        )
-        until_blocks = math.inf
-        block_rows = min(5 * (design.n_columns + 1), design.n_rows)
-        if (
-            design.classes.outputs > 1
-            and not design.costs.sparse
-            and self.size * design.n_columns <= _GRAM_LIMIT**2
-        ):
-            each = design.costs.gram * block_rows / design.n_rows + design.n_columns**2 * (
-                3 + 0.01 * design.n_columns
-            )
-            until_blocks = max(design.classes.outputs * each / self.pass_cost, 5)
-            if self.products_since_blocks >= (until_blocks if self.blocks else until_blocks / 3):
-                self.blocks, self.products_since_blocks = (
-                    ClassBlocks(design.class_hessians(point.coef, block_rows)),
-                    0,
-                )
-        budget = int(min(max(min(until_matrix - self.products, 2 * until_blocks), 10), 1000))
-        model = self.model = Operator(design, point.coef, self.blocks, budget, self.rough)
+        until_matrix = _TYPICAL_REFRESHES * self.refresh_passes if self.may_form else math.inf
+        preconditioning = self._preconditioning
+        budget = int(min(max(min(until_matrix - self.products, 2 * preconditioning.block_passes), 10), 1000))
+        model = self.model = Operator(self.design, point.coef, preconditioning.at(point.coef), budget, self.rough)
         move = model.direction(point, penalty, wanted, allowed)
         self.products += model.products
-        self.products_since_blocks += model.products
+        preconditioning.products += model.products
         self.iterative = self.products < until_matrix
         return move
 
@@ -238,8 +206,8 @@ class Curvature:
 
 
 def _single_holds(diagonal: Floats) -> bool:
-    """Whether single precision has kept clear of underflow."""
-    return bool(diagonal.min() > 1e-30 or not ((diagonal > 0) & (diagonal <= 1e-30)).any())
+    """Whether single precision has kept clear of overflow and underflow."""
+    return bool(diagonal.max() < math.inf and np.min(diagonal, where=diagonal > 0, initial=1.0) > 1e-30)
 
 
 def _measured(point: Point, penalty: Penalty, move: Floats) -> Step:

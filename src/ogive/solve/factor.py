@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,7 +29,7 @@ class Factor:
 
     def least_pivot(self) -> float:
         """A cheap upper estimate of `rcond`."""
-        return 0.0 if self.damped else float((self.root.diagonal() ** 2 / self.diagonal).min())
+        return 0.0 if self.damped else min((self.root.diagonal() ** 2 / self.diagonal).tolist())
 
     def rcond(self) -> float:
         """About the smallest eigenvalue of the matrix, once scaled to a unit diagonal."""
@@ -40,19 +41,17 @@ class Factor:
 def cholesky(matrix: Floats, damping: float = 1e-14, always: bool = False) -> Factor:
     """Factorise, adding a multiple of the diagonal, from `damping` up, if that is needed or `always`.
 
-    The matrix's own diagonal is used as working space.
+    The matrix is in C order, and its diagonal is used as working space.
     """
-    diagonal = matrix.diagonal().copy()
-    if not always:
-        lower, failure = lapack.dpotrf(matrix.T, 1)
-        if not failure and np.isfinite(lower[-1, -1]):
-            return Factor(lower.T, diagonal)
-    if not np.isfinite(matrix).all():
-        raise NotFinite
-    diagonal = np.where(diagonal > 0, diagonal, 1.0)
+    diagonal, on_diagonal = matrix.diagonal().copy(), matrix.ravel()[:: len(matrix) + 1]
+    damped, checked = always, False
     while True:
-        np.fill_diagonal(matrix, diagonal * (1 + damping))
+        if damped:
+            on_diagonal[:] = diagonal * (1 + damping)
         lower, failure = lapack.dpotrf(matrix.T, 1)
-        if not failure:
-            return Factor(lower.T, diagonal, damped=True)
-        damping *= 30
+        if not failure and math.isfinite(lower[-1, -1]):
+            return Factor(lower.T, diagonal, damped)
+        if not checked and not np.isfinite(matrix).all():
+            raise NotFinite
+        diagonal[diagonal <= 0] = 1.0
+        damping, damped, checked = damping * (30 if damped else 1), True, True

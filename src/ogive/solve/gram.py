@@ -54,7 +54,7 @@ class Gram:
             return self._factor_by_qr(penalty, free, bends)
         matrix = self.matrix.copy() if free is None else self.matrix.take(free, 0).take(free, 1)
         if bends is None:
-            l2 = penalty.l2.ravel()
+            l2 = penalty.flat[1]
             matrix.ravel()[:: len(matrix) + 1] += l2 if free is None else l2[free]
         else:
             matrix += _block_diagonal(bends, free)
@@ -121,11 +121,11 @@ class Gram:
         """The step that minimises the model, to within `accuracy` times its length."""
         if not penalty.pattern.smooth:
             return self._descend(point, penalty, accuracy)
-        if penalty.pattern.any_pinned and penalty.pattern.pinned.all():
+        if penalty.pattern.all_pinned:
             return np.zeros(point.coef.shape)
         free, factor = self.smooth_factor(penalty)
         pull = (-point.gradient - penalty.l2 * point.coef).ravel()
-        l2, pairs = penalty.l2.ravel(), []
+        l2, pairs = penalty.flat[1], []
         for moved, turned in reversed(self._secants):  # the two loops of L-BFGS
             turned = turned + l2 * moved
             scaled = moved / (moved @ turned)
@@ -152,7 +152,7 @@ class Gram:
                 slope.ravel(),
                 x.ravel(),
                 step.ravel(),
-                *penalty.flat(),
+                *penalty.flat,
                 sweeps,
                 accuracy**2,
             )
@@ -164,7 +164,7 @@ class Gram:
         return penalty.balance(step)
 
     def _solve_face(self, point: Point, penalty: Penalty, step: Floats, face: Face) -> Floats:
-        free = np.flatnonzero(face.free)
+        free = face.free.ravel().nonzero()[0]
         if not len(free):
             return step
         own = step.ravel()[free]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
@@ -12,34 +11,25 @@ from ogive.design.protocol import Design
 from ogive.solve.factor import Factor
 from ogive.solve.gram import Gram
 from ogive.solve.penalty import Face, Penalty
-from ogive.solve.preconditioners import ClassBlocks, by_diagonal
-from ogive.solve.problem import NotFinite, Point
+from ogive.solve.preconditioners import ClassBlocks, Diagonal
+from ogive.solve.problem import Point
 
 _FACES = 10
 
 
 class Operator:
-    """The Hessian of `design` at `coef`, known only through its products, of which it makes `budget` at most."""
+    """The Hessian of `design` at `coef`, known only through products, of which a step makes up to `budget`."""
 
     def __init__(
-        self, design: Design, coef: Floats, blocks: ClassBlocks | None, budget: int, rough: bool
+        self, design: Design, coef: Floats, preconditioner: Diagonal | ClassBlocks, budget: int, rough: bool
     ) -> None:
-        self.design, self.coef, self.blocks, self.budget, self.rough = design, coef, blocks, budget, rough
+        self.design, self.coef, self.budget, self.rough = design, coef, budget, rough
+        self.preconditioner, self.diagonal = preconditioner, preconditioner.diagonal
         self.products = 0
 
-    @cached_property
-    def edges(self) -> Floats:
-        edges = self.design.hessian_edges(self.coef)
-        if not np.isfinite(edges).all():
-            raise NotFinite
-        return edges
-
-    @property
-    def diagonal(self) -> Floats:
-        diagonal: Floats = self.edges[1] if self.blocks is None else self.blocks.diagonal
-        return diagonal
-
     def product(self, step: Floats, rough: bool = False) -> Floats:
+        if not step.any():
+            return np.zeros(step.shape)
         self.products += 1
         return self.design.hessian_product(self.coef, step, rough)
 
@@ -91,9 +81,7 @@ class Operator:
     def _preconditioner(self, penalty: Penalty, face: Face | None) -> Callable[[Floats], Floats]:
         free = ~penalty.pattern.pinned if face is None else face.free
         ridge = penalty.l2 if face is None or face.bend is None else penalty.l2 + face.bend
-        if self.blocks is None:
-            return by_diagonal(self.edges, ridge, free)
-        return self.blocks.solver(ridge, free)
+        return self.preconditioner.solver(ridge, free)
 
     def _conjugate_gradients(
         self, penalty: Penalty, face: Face | None, residual: Floats, start: Floats, stop: _Stop

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.solve.certificate import Proof
+from ogive.solve.certificate import Proof, after_step
 from ogive.solve.curvature import Curvature, Step
 from ogive.solve.line_search import line_search
 from ogive.solve.penalty import EPSILON
@@ -23,12 +23,14 @@ _POLISHED_GAIN = 1e-13
 # With a finite optimum, Newton's method seldom takes this many steps, or brings the loss this low.
 _SUSPICIOUS_STEPS, _SUSPICIOUS_LOSS = 25, 1e-4
 _SLOW_STEPS = 40
+# After an exact step that gains this little, the excess is usually within `ACCURACY`.
+_LEAP_GAIN = 2e-5
 # A last step that was not needed for the proof is taken if a pass costs under this many nanoseconds.
 _CHEAP_PASS = 1_000_000
 
 
 def require_finite(point: Point) -> Point:
-    if not (math.isfinite(point.objective) and np.isfinite(point.gradient).all()):
+    if not (math.isfinite(point.objective + point.gradient.sum())):
         raise NotFinite
     return point
 
@@ -53,10 +55,10 @@ def minimise(problem: Problem, point: Point, limits: Limits, curvature: Curvatur
     run = _Run(problem, require_finite(point), limits, curvature)
     while True:
         step = run.newton_step()
-        if run.should_stop(step):
-            if (solution := run.try_to_stop(step)) is not None:
-                return solution
-        elif run.looks_separated() and run.is_separated(step):
+        solution = run.try_to_stop(step) if run.should_stop(step) else run.try_to_leap(step)
+        if solution is not None:
+            return solution
+        if run.looks_separated() and run.is_separated(step):
             return run.ended()
         if curvature.model is not None:  # or else a sharper one is due, with a better step
             run.move(step)
@@ -70,7 +72,7 @@ class _Run:
         self.tol = limits.tol
         self.idle_steps = self.failed_proofs = 0
         penalty = problem.penalty
-        self.may_be_separated = bool(penalty.pattern.loose[1:].any() and penalty.unlimited[1:].any())
+        self.may_be_separated = penalty.pattern.any_loose_column and bool(penalty.unlimited[1:].any())
         self.separation: Separation | None = None
 
     @property
@@ -106,7 +108,7 @@ class _Run:
         """The rounding error of the objective, which is mostly that of the linear predictor."""
         point, model, centre = self.point, self.curvature.model, self.problem.design.centre
         plain = 8 * EPSILON * point.objective
-        if step.gain > 1e-6 * point.objective or model is None:
+        if step.gain > (1e-6 if self.curvature.by_qr else 1e-10) * point.objective or model is None:
             return plain
         sizes = np.sqrt(np.abs(model.diagonal))
         if centre is not None:
@@ -141,7 +143,7 @@ class _Run:
             needs_qr = proof.fragile and not curvature.by_qr and not self.exhausted
             return None if needs_qr and curvature.sharpen() else self._finished(proof, step)
         if self.exhausted:
-            return self.ended(proof, f"it took the {self.limits.max_iter} steps allowed")
+            return self.ended(proof, f"it reached max_iter={self.limits.max_iter}")
         self.failed_proofs += 1
         if self.stalled or (self.failed_proofs % 3 == 0 and proof.gap < math.inf):
             if curvature.sharpen():
@@ -152,40 +154,55 @@ class _Run:
                 )
         return None
 
-    def _finished(self, proof: Proof, step: Step) -> Solution:
-        penalty, point, curvature = self.problem.penalty, self.point, self.curvature
-        if proof.step is None or curvature.model is None or not curvature.exact_at(point) or self.exhausted:
-            return self.ended(
-                proof, ahead=penalty.advance(point.coef, step.move) if proof.step is not None else None
-            )
-        ahead = penalty.advance(point.coef, proof.step)
-        if not penalty.pattern.smooth:
-            sizes = penalty.norms(ahead * np.sqrt(np.abs(curvature.model.diagonal)))
-            ahead = penalty.feasible(
-                np.where((sizes < 1e-13 * math.sqrt(point.loss)) & (penalty.l1 > 0), 0.0, ahead)
-            )
-        if self.limits.polish or curvature.pass_cost < _CHEAP_PASS:
-            # This Newton step changes no probability by over half, so it lowers the objective: the gap holds.
-            self.point = self.problem.at(ahead)
-            self.trace.append(self.point.objective)
-        return self.ended(proof, ahead=ahead)
+    def try_to_leap(self, step: Step) -> Solution | None:
+        """An exact Newton step squares a small error, so the point after it may need no Hessian of its own."""
+        point, curvature = self.point, self.curvature
+        near = step.gain <= min(_LEAP_GAIN, 10 * self.tol) * point.objective
+        if not near or self.limits.polish or not curvature.exact_at(point):
+            return None
+        proof = curvature.prove(point, self.problem.penalty, step, self.tol)
+        remaining = step.gain * proof.shift.reach**2
+        if proof.fragile or proof.step is None or proof.gap > 4 * _LEAP_GAIN or remaining > self.goal * point.objective:
+            return None
+        after = self._after(proof.step)
+        proof = after_step(proof, point, after)
+        return self._ended_at(after, proof) if proof.gap <= self.tol else None
 
-    def ended(
-        self, proof: Proof | None = None, trouble: str | None = None, ahead: Floats | None = None
-    ) -> Solution:
+    def _finished(self, proof: Proof, step: Step) -> Solution:
+        point, curvature = self.point, self.curvature
+        if proof.step is None or self.exhausted:
+            return self.ended(proof)
+        if curvature.exact_at(point) and (self.limits.polish or curvature.pass_cost < _CHEAP_PASS):
+            after = self._after(proof.step)
+            return self._ended_at(after, after_step(proof, point, after))
+        return self.ended(proof, ahead=self.problem.penalty.advance(point.coef, step.move))
+
+    def _after(self, move: Floats) -> Point:
+        """The point after a last step, with coefficients that only rounding keeps from zero set to it."""
+        penalty, model = self.problem.penalty, self.curvature.model
+        coef = penalty.advance(self.point.coef, move)
+        if not penalty.pattern.smooth and model is not None:
+            dust = penalty.norms(coef * np.sqrt(np.abs(model.diagonal))) < 1e-13 * math.sqrt(self.point.loss)
+            if np.count_nonzero(coef * dust):
+                coef = penalty.feasible(np.where(dust & (penalty.l1 > 0), 0.0, coef))
+        return self.problem.at(coef)
+
+    def _ended_at(self, point: Point, proof: Proof) -> Solution:
+        self.point = point
+        self.trace.append(point.objective)
+        return self.ended(proof)
+
+    def ended(self, proof: Proof | None = None, trouble: str | None = None, ahead: Floats | None = None) -> Solution:
         point = self.point
-        gap, shift = (math.inf, math.inf) if proof is None else (proof.gap, proof.dual_shift)
-        certificate = Certificate(gap, self.problem.violation(point), converged=gap <= self.limits.tol)
-        ahead = point.coef if ahead is None else ahead
+        gap, shift = (math.inf, math.inf) if proof is None else (proof.gap, proof.shift.chi_squared)
         return Solution(
-            point.coef,
-            point.loss,
-            point.objective,
-            certificate,
-            self.trace,
-            ahead,
-            shift,
-            None,
-            self.separation,
-            trouble,
+            coef=point.coef,
+            loss=point.loss,
+            objective=point.objective,
+            certificate=Certificate(gap, self.problem.violation(point), converged=gap <= self.limits.tol),
+            trace=self.trace,
+            ahead=point.coef if ahead is None else ahead,
+            dual_shift=shift,
+            separation=self.separation,
+            trouble=trouble,
         )

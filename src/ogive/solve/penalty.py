@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ogive.arrays import Floats, Indices, Mask
-from ogive.kernels.penalty import conjugate_gap, least_subgradient, penalty_change
+from ogive.kernels.penalty import conjugate_gap, face_limits, least_subgradient, penalty_change, penalty_value
 
 EPSILON = float(np.finfo(np.float64).eps)
 
@@ -27,6 +27,8 @@ class Pattern:
     smooth: bool
     bounded: bool
     any_pinned: bool
+    all_pinned: bool
+    any_loose_column: bool
     pure_lasso: bool
 
 
@@ -46,42 +48,44 @@ class Face:
     bend: Floats | None = None
 
 
-@dataclass(frozen=True, slots=True)
 class Penalty:
     """The sum of l1 |x| + l2 x^2 / 2, for x within its bounds. Each array has the shape of the coefficients.
 
     If `group` is above 1, |x| is the 2-norm of a whole row.
     """
 
-    l1: Floats
-    l2: Floats
-    lower: Floats
-    upper: Floats
-    group: int
-    symmetric: bool
-    pattern: Pattern
+    def __init__(
+        self, l1: Floats, l2: Floats, lower: Floats, upper: Floats, group: int, symmetric: bool, pattern: Pattern
+    ) -> None:
+        self.l1, self.l2, self.lower, self.upper = l1, l2, lower, upper
+        self.group, self.symmetric, self.pattern = group, symmetric, pattern
+        self.flat = l1.ravel(), l2.ravel(), lower.ravel(), upper.ravel()
 
     @classmethod
     def of(cls, l1: Floats, l2: Floats, lower: Floats, upper: Floats, group: int, symmetric: bool) -> Penalty:
-        pinned = lower == upper
-        limited = (lower > -np.inf) | (upper < np.inf)
-        kinked, flat = (l1 > 0) & ~pinned, (l2 == 0) & ~pinned
-        bounded = bool((limited & ~pinned).any())
+        pinned, limited = lower == upper, np.isfinite(lower) | np.isfinite(upper)
+        movable, n_pinned = ~pinned, np.count_nonzero(pinned)
+        kinked, flat = (l1 > 0) & movable, (l2 == 0) & movable
+        loose, bounded = flat > kinked, np.count_nonzero(limited) > n_pinned
         balanced = np.empty(0, np.intp)
         if symmetric:
             balanced = np.flatnonzero(~(limited if group > 1 else limited | kinked).any(axis=1))
         pattern = Pattern(
             pinned=pinned,
-            loose=flat & ~kinked,
+            loose=loose,
             balanced=balanced,
-            smooth=not (bounded or kinked.any()),
-            bounded=bounded,
-            any_pinned=bool(pinned.any()),
-            pure_lasso=bool((flat & kinked).any()),
+            smooth=not (bounded or np.count_nonzero(kinked)),
+            bounded=bool(bounded),
+            any_pinned=bool(n_pinned),
+            all_pinned=bool(n_pinned == pinned.size),
+            any_loose_column=bool(np.count_nonzero(loose[1:])),
+            pure_lasso=bool(np.count_nonzero(flat & kinked)),
         )
         return cls(l1, l2, lower, upper, group, symmetric, pattern)
 
     def scaled(self, lam: float) -> Penalty:
+        if lam == 1:
+            return self
         if lam == 0:
             return Penalty.of(0 * self.l1, 0 * self.l2, self.lower, self.upper, self.group, self.symmetric)
         return Penalty(
@@ -101,25 +105,22 @@ class Penalty:
         """The coefficients that can run off to infinity."""
         return self.pattern.loose & ((self.lower == -np.inf) | (self.upper == np.inf))
 
-    def flat(self) -> tuple[Floats, Floats, Floats, Floats]:
-        return self.l1.ravel(), self.l2.ravel(), self.lower.ravel(), self.upper.ravel()
-
     def value(self, x: Floats) -> float:
-        return self.change(np.zeros(x.shape), x)
+        return penalty_value(x.ravel(), *self.flat[:2], self.group)
 
     def change(self, x: Floats, step: Floats) -> float:
-        return penalty_change(x.ravel(), step.ravel(), self.l1.ravel(), self.l2.ravel(), self.group)
+        return penalty_change(x.ravel(), step.ravel(), *self.flat[:2], self.group)
 
     def subgradient(self, x: Floats, slope: Floats) -> Floats:
         """The objective's smallest subgradient, given the loss's gradient."""
         out = np.empty(x.shape)
-        least_subgradient(x.ravel(), slope.ravel(), *self.flat(), self.group, out.ravel())
+        least_subgradient(x.ravel(), slope.ravel(), *self.flat, self.group, out.ravel())
         return out
 
     def dual_gap(self, x: Floats, anchor: Floats, slope: Floats, rounding: Floats) -> tuple[float, float]:
         """See `kernels.penalty.conjugate_gap`."""
         vectors = x.ravel(), anchor.ravel(), slope.ravel(), rounding.ravel()
-        return conjugate_gap(*vectors, *self.flat(), self.group, np.empty(x.size))
+        return conjugate_gap(*vectors, *self.flat, self.group, np.empty(x.size))
 
     def norms(self, x: Floats) -> Floats:
         """|x|, in a shape that broadcasts against x."""
@@ -131,6 +132,8 @@ class Penalty:
 
     def balance(self, x: Floats) -> Floats:
         """Make the balanced rows sum to zero, in place."""
+        if not self.symmetric:
+            return x
         rows = self.pattern.balanced
         if len(rows) == len(x):
             x -= x @ np.full((x.shape[1], 1), 1 / x.shape[1])
@@ -154,16 +157,13 @@ class Penalty:
         bound or off zero.
         """
         x = self.advance(origin, step)
-        residual, norms = self.subgradient(x, slope), self.norms(x)
-        free = (x > self.lower) & (x < self.upper) & ((norms > 0) | (self.l1 == 0))
-        if curvature is not None:
-            free |= residual != 0
-        face = Face(free, residual, self.lower - origin, self.upper - origin)
+        residual, free = self.subgradient(x, slope), np.empty(x.shape, bool)
+        face = Face(free, residual, np.empty(x.shape), np.empty(x.shape))
+        vectors = origin.ravel(), x.ravel(), residual.ravel(), free.ravel(), face.low.ravel(), face.high.ravel()
+        face_limits(*vectors, *self.flat, self.group, curvature is not None)
         if self.group == 1:
-            side = np.where(x != 0, x, -residual) * (self.l1 > 0)
-            np.maximum(face.low, -origin, out=face.low, where=side > 0)
-            np.minimum(face.high, -origin, out=face.high, where=side < 0)
             return face
+        norms = self.norms(x)
         if curvature is not None:
             # A group at zero is given the direction and length that a diagonal Newton step would give it.
             x = np.where(norms > 0, x, -residual / (curvature + self.l2).mean(axis=1, keepdims=True))

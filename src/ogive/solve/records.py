@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -64,6 +64,12 @@ class Solution:
     columns: Indices | None = None
     separation: Separation | None = None
     trouble: str | None = None
+
+    def on_columns(self, columns: Indices, trace: list[float]) -> Solution:
+        """A solution on these columns alone, as one of the problem that they were selected from."""
+        separation = self.separation and replace(self.separation, columns=columns[self.separation.columns])
+        own = (self.coef, self.loss, self.objective, self.certificate, trace, self.ahead, self.dual_shift)
+        return Solution(*own, columns, separation, self.trouble)
 
     def expanded(self, n_columns: int) -> Floats:
         """`coef` for every column."""

@@ -10,12 +10,13 @@ import numpy as np
 
 from ogive.arrays import Floats, Indices
 from ogive.solve.aliasing import without_aliased
-from ogive.solve.curvature import SMALL, matrix_cost
+from ogive.solve.continuation import Tracker
+from ogive.solve.costs import SMALL, matrix_cost
 from ogive.solve.newton import require_finite
 from ogive.solve.penalty import EPSILON
 from ogive.solve.problem import Problem, require_manageable
 from ogive.solve.records import Certificate, Limits, Solution, with_intercept
-from ogive.solve.sequence import solve_sequence
+from ogive.solve.working_set import WorkingSets, worth_screening
 
 
 def identified(problem: Problem) -> tuple[Problem, Indices]:
@@ -27,13 +28,16 @@ def identified(problem: Problem) -> tuple[Problem, Indices]:
 def solve_path(
     unit: Problem, lams: Sequence[float], limits: Limits, start: Floats | None = None
 ) -> Iterator[Solution]:
-    """The optimum of an `identified` problem at each of the positive, decreasing `lams`."""
-    polish = matrix_cost(unit.design, unit.design.n_rows) < SMALL
-    for solution in solve_sequence(unit, lams, start, replace(limits, polish=polish)):
-        if solution.separation is not None and solution.columns is not None:
-            found = replace(solution.separation, columns=solution.columns[solution.separation.columns])
-            solution = replace(solution, separation=found)
-        yield solution
+    """The optimum of an `identified` problem at each of the positive, decreasing `lams`, until one fails."""
+    limits = Limits(limits.tol, limits.max_iter, polish=matrix_cost(unit.design, unit.design.n_rows) < SMALL)
+    if worth_screening(unit):
+        yield from WorkingSets(unit, start, limits).solve(lams)
+        return
+    tracker = Tracker(unit, start)
+    for lam in lams:
+        yield (solution := tracker.solve(lam, limits))
+        if not solution.certificate.converged:
+            return
 
 
 def solve(problem: Problem, limits: Limits, start: Floats | None = None) -> Solution:
@@ -70,8 +74,5 @@ def null_gradient(unit: Problem, limits: Limits) -> tuple[Floats, Solution | Non
     if not len(columns) and design.classes.mean_offset is None:
         return design.gradients([Problem(design, penalty).null_coef()[rows]], columns)[0], None
     narrow = identified(Problem(design.select(columns), penalty.select(rows).scaled(0)))[0]
-    solution = replace(solve(narrow, replace(limits, tol=min(limits.tol, 1e-12))), columns=columns)
-    if solution.separation is not None:
-        found = replace(solution.separation, columns=columns[solution.separation.columns])
-        solution = replace(solution, separation=found)
-    return design.gradients([solution.ahead], columns)[0], solution
+    solution = solve(narrow, replace(limits, tol=min(limits.tol, 1e-12)))
+    return design.gradients([solution.ahead], columns)[0], solution.on_columns(columns, solution.trace)

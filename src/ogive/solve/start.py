@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.solve.curvature import OVERHEAD, Curvature
+from ogive.solve.costs import OVERHEAD
+from ogive.solve.curvature import Curvature
 from ogive.solve.newton import approach, require_finite
 from ogive.solve.problem import Point, Problem
 

@@ -1,0 +1,181 @@
+"""Solving on a few of the columns, where an L1 penalty keeps most at zero.
+
+Newton's method sees only a working set. One pass over all columns then proves that the others were rightly
+left out, or brings in those that were not.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ogive.arrays import Floats, Indices, Mask
+from ogive.solve.continuation import History, Tracker, remembered
+from ogive.solve.costs import matrix_cost, pass_cost
+from ogive.solve.newton import approach
+from ogive.solve.problem import NotFinite, Problem
+from ogive.solve.records import Certificate, Limits, Solution, with_intercept
+from ogive.solve.start import first_point
+
+_LEAST_NEWCOMERS = 24
+_LONGEST_BATCH = 12
+# Below this share of the last lambda, the last scores say little about which columns will be needed.
+_FAR = 0.6
+
+
+def worth_screening(unit: Problem) -> bool:
+    """Not for few columns, nor for tall data, where copying a set costs more than using them all."""
+    n, p = unit.design.n_rows, unit.design.n_columns
+    if unit.penalty.pattern.smooth or p <= 4 * _LEAST_NEWCOMERS or (p <= 300 and n >= 100 * p):
+        return False
+    return bool(2 * np.count_nonzero(unit.penalty.l1[1:, 0]) > p)
+
+
+class _Screen:
+    """Which columns at zero should leave it."""
+
+    def __init__(self, unit: Problem) -> None:
+        self.unit, penalty = unit, unit.penalty
+        l1, lower, upper = penalty.l1[1:, 0], penalty.lower[1:], penalty.upper[1:]
+        never = ((lower == 0) & (upper == 0)).all(axis=1)
+        self.always = ((l1 == 0) | ((lower > 0) | (upper < 0)).any(axis=1)) & ~never
+        self.inverse_l1 = np.where(never | self.always, 0.0, 1 / l1)
+
+    def scores(self, coefs: Sequence[Floats], columns: Indices) -> Floats:
+        """For each of `coefs`, the lambda below which each column would leave zero."""
+        penalty, slopes = self.unit.penalty, self.unit.design.gradients(coefs, columns)[:, 1:]
+        if penalty.pattern.bounded:
+            slopes = np.where(np.where(slopes > 0, penalty.lower[1:], penalty.upper[1:]) == 0, 0.0, slopes)
+        pulls = penalty.norms(slopes)
+        scores: Floats = pulls[:, :, 0]
+        for k in range(1, pulls.shape[2]):
+            scores = np.maximum(scores, pulls[:, :, k])
+        scores *= self.inverse_l1
+        if not math.isfinite(scores[0].sum()):
+            raise NotFinite
+        return scores
+
+    @cached_property
+    def sensitivity(self) -> Floats:
+        """By Cauchy-Schwarz, how far a score can move, over the root of the probabilities' chi-squared."""
+        design = self.unit.design
+        return np.sqrt(0.5 * design.column_sums(design.centre)[1, 1:]) * self.inverse_l1
+
+
+class WorkingSets:
+    """`coef` and `history` cover `columns`. `scores` are those of the columns outside it, at `coef`."""
+
+    def __init__(self, unit: Problem, start: Floats | None, limits: Limits) -> None:
+        self.screen, self.unit, self.limits = _Screen(unit), unit, limits
+        whole = unit.null_coef() if start is None else unit.penalty.feasible(start)
+        self.columns: Indices = np.flatnonzero(self.screen.always | whole[1:].any(axis=1))
+        self.coef = whole[with_intercept(self.columns)]
+        self.history: History = []
+        self.tracker: Tracker | None = None
+        self.scores = self.screen.scores([self.coef], self.columns)[0]
+
+    def solve(self, lams: Sequence[float]) -> Iterator[Solution]:
+        done, previous = 0, math.inf
+        # The objective so far at the current lambda, which is empty unless that needs another attempt.
+        trace: list[float] = []
+        while done < len(lams):
+            if not trace and lams[done] < _FAR * previous:
+                trace, previous = self._find_support(lams[done]), lams[done]
+            batch = self._batch(lams[done : done + _LONGEST_BATCH])
+            # The strong rule: scores seldom rise faster than lambda falls.
+            tracker = self._choose(2 * batch[-1] - min(previous, batch[0] / _FAR), may_shrink=not trace)
+            tracker.history, tracker.start = self.history, self.coef if trace or not done else None
+            for lam, solution, scores in self._attempt(tracker, batch):
+                self.coef, self.scores, trace = solution.coef, scores, trace + solution.trace
+                missed = self._misses(solution, lam)
+                if solution.certificate.converged and missed and len(trace) <= 4 * self.limits.max_iter:
+                    break
+                yield self._whole(solution, trace, missed)
+                if missed or not solution.certificate.converged:
+                    return
+                self.history = remembered(self.history, lam, solution)
+                done, trace, previous = done + 1, [], lam
+
+    def _batch(self, lams: Sequence[float]) -> Sequence[float]:
+        """Several lambdas share one pass over all columns when that pass costs more than a solve."""
+        if self.tracker is None:
+            return lams[:1]
+        narrow = self.tracker.unit.design
+        length = 3 * self.unit.design.costs.sweep / (pass_cost(narrow) + matrix_cost(narrow, narrow.n_rows))
+        return [lam for lam in lams[: max(int(length), 1)] if lam > _FAR * lams[0]]
+
+    def _attempt(self, tracker: Tracker, batch: Sequence[float]) -> Iterator[tuple[float, Solution, Floats]]:
+        solutions: list[Solution] = []
+        for lam in batch:
+            solutions.append(tracker.solve(lam, self.limits))
+            if not solutions[-1].certificate.converged:
+                break
+        scores = self.screen.scores([solution.coef for solution in solutions], self.columns)
+        return zip(batch, solutions, scores, strict=False)
+
+    def _misses(self, solution: Solution, lam: float) -> bool:
+        """Whether a column outside the set could break the proof, whose probabilities differ from the fit's."""
+        if solution.dual_shift == math.inf:
+            return True
+        self.scores += math.sqrt(solution.dual_shift) * self.screen.sensitivity
+        missed = self.scores > lam
+        return bool(np.count_nonzero(missed) > np.count_nonzero(missed[self.columns]))
+
+    def _whole(self, solution: Solution, trace: list[float], missed: bool) -> Solution:
+        """A solution on the set as one of the whole problem, of which its gap says nothing if `missed`."""
+        if missed:
+            unproven = Certificate(math.inf, solution.certificate.kkt, converged=False)
+            trouble = solution.trouble or f"it reached max_iter={self.limits.max_iter}"
+            solution = replace(solution, certificate=unproven, trouble=trouble)
+        return solution.on_columns(self.columns, trace)
+
+    def _find_support(self, lam: float) -> list[float]:
+        """Grow the set by rough solves, until few columns are missing from it."""
+        trace: list[float] = []
+        while len(trace) < self.limits.max_iter // 2:
+            wanted = self.scores > lam
+            if np.count_nonzero(wanted) - np.count_nonzero(wanted[self.columns]) <= 0.05 * len(self.columns):
+                break
+            tracker = self._choose(lam, may_shrink=True)
+            problem = tracker.unit.scaled(lam)
+            point = first_point(problem, self.coef if self.coef[1:].any() else None)
+            points = approach(problem, point, 1e-3 * point.objective, tracker.curvature, max_iter=5)
+            self.coef = points[-1].coef
+            self.scores = self.screen.scores([self.coef], self.columns)[0]
+            trace += [point.objective for point in points]
+        return trace
+
+    def _choose(self, threshold: float, may_shrink: bool) -> Tracker:
+        """Take in the columns whose score passes `threshold`, or the best of them if they are many."""
+        design, kept = self.unit.design, self.columns
+        if may_shrink:
+            kept = kept[self.screen.always[kept] | self.coef[1:].any(axis=1)]
+        scores = self.scores.copy()
+        scores[kept] = 0.0
+        # The more rows there are, the more columns the answer can use.
+        room = max(len(kept), _LEAST_NEWCOMERS, min(design.n_rows // 20, math.inf if design.costs.sparse else 200))
+        wanted = np.flatnonzero(scores > max(threshold, 0.0))
+        if len(wanted) > room:
+            wanted = wanted[np.argpartition(-scores[wanted], int(room))[: int(room)]]
+        columns = np.sort(np.concatenate((kept, wanted)))
+        inside = np.zeros(design.n_columns, bool)
+        inside[self.columns] = True
+        if self.tracker is None or not inside[columns].all() or len(self.columns) > 2 * len(columns) + _LEAST_NEWCOMERS:
+            self._move_to(columns, inside[columns])
+            self.tracker = Tracker(Problem(design.select(columns), self.unit.penalty.select(with_intercept(columns))))
+        return self.tracker
+
+    def _move_to(self, columns: Indices, known: Mask) -> None:
+        old, new = with_intercept(np.searchsorted(self.columns, columns[known])), with_intercept(np.flatnonzero(known))
+
+        def moved(coef: Floats) -> Floats:
+            result = np.zeros((len(columns) + 1, coef.shape[1]))
+            result[new] = coef[old]
+            return result
+
+        self.columns, self.coef = columns, moved(self.coef)
+        self.history = [(place, moved(coef)) for place, coef in self.history]
