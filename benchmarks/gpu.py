@@ -57,7 +57,7 @@ def with_ogive(X, y):
 
 
 def with_newton(X, y, enough):
-    n, p = X.shape
+    p = X.shape[1]
     beta, spent = cp.zeros(p + 1), 0.0
     for _ in range(50):
         started = now()
@@ -109,7 +109,8 @@ def compare(n, p, classes):
     runs = [with_ogive(X, y) for _ in range(7)]
     own, excess = statistics.median(run[0] for run in runs), max(run[1] for run in runs) / lowest - 1
     print(
-        f"{n:,} x {p}, {classes} classes: Ogive {own * 1e3:.1f} ms (excess {excess:.1e}; first call {first:.2f} s)"
+        f"{n:,} x {p}, {classes} classes: Ogive {own * 1e3:.1f} ms (excess {excess:.1e}; "
+        f"first call {first:.2f} s)"
     )
     peers = {"PyTorch L-BFGS": with_lbfgs} | ({"CuPy Newton": with_newton} if classes == 2 else {})
     for name, peer in peers.items():

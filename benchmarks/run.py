@@ -46,8 +46,8 @@ class Solver:
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
 
-    def run(self, tol, limit):
-        print(json.dumps(tol), file=self.process.stdin, flush=True)
+    def run(self, tol, limit, afresh=True):
+        print(json.dumps([tol, afresh]), file=self.process.stdin, flush=True)
         if not select.select([self.process.stdout], [], [], limit + self.grace)[0]:
             raise TimeoutError
         self.grace, line = GRACE, self.process.stdout.readline()
@@ -57,13 +57,12 @@ class Solver:
 
     def median(self, tol, first):
         """Of as many more runs as fit in a few seconds."""
-        count = int(np.clip(3 / first["seconds"], 2, 15)) if first["seconds"] < 8 else 0
-        runs = [self.run(tol, 600) for _ in range(count)] or [first]
-        return {
-            **first,
-            "tol": tol,
-            **{k: statistics.median(r[k] for r in runs) for k in ("seconds", "megabytes")},
-        }
+        if first["seconds"] > 8:
+            return {**first, "tol": tol}
+        runs = [self.run(tol, 600, afresh=False) for _ in range(int(np.clip(2 / first["seconds"], 2, 25)))]
+        last = self.run(tol, 600)
+        seconds = statistics.median(run["seconds"] for run in (*runs, last))
+        return {**first, "tol": tol, "seconds": seconds, "megabytes": last["megabytes"]}
 
 
 def excess(run, best):
@@ -114,7 +113,10 @@ def measure(name, folder, peers, earlier):
 def show(name, result):
     own, *others = result["solvers"].items()
     counted = {peer: run for peer, run in others if run.get("excess", 1) <= TARGET}
-    line = f"{name}: Ogive {own[1]['seconds']:.4g} s, {own[1]['megabytes']:.0f} MB, excess {own[1]['excess']:.0e}"
+    line = (
+        f"{name}: Ogive {own[1]['seconds']:.4g} s, {own[1]['megabytes']:.0f} MB, "
+        f"excess {own[1]['excess']:.0e}"
+    )
     if counted:
         fastest = min(counted, key=lambda peer: counted[peer]["seconds"])
         ratio = counted[fastest]["seconds"] / own[1]["seconds"]

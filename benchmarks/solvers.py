@@ -87,7 +87,7 @@ def skglm(work, tol):
 def adelie(work, tol):
     import adelie as ad
 
-    X, count = _by_columns(work.X), work.classes
+    X = _by_columns(work.X)
     X = ad.matrix.sparse(X, method="naive") if scipy.sparse.issparse(X) else X
     options = {
         "lmda_path": work.lams,
@@ -96,23 +96,13 @@ def adelie(work, tol):
         "irls_tol": tol,
         "max_iters": 10**8,
     }
-    if count == 2:
-        family = ad.glm.binomial(work.y.astype(float))
-    else:
-        # Its multinomial loss is divided by K, and its coefficients are grouped unless told otherwise.
-        family = ad.glm.multinomial(np.eye(count)[work.y])
-        size = work.X.shape[1] * count
-        options |= {"lmda_path": work.lams / count, "groups": np.arange(size), "penalty": np.ones(size)}
+    family = ad.glm.binomial(work.y.astype(float))
     state = ad.grpnet(X, family, early_exit=False, progress_bar=False, n_threads=1, **options)
-    shape = (len(work.lams), work.X.shape[1], -1)
-    return lambda: (
-        state.betas.toarray().reshape(shape).transpose(0, 2, 1),
-        state.intercepts.reshape(shape[0], -1),
-    )
+    return lambda: (state.betas.toarray()[:, None], state.intercepts[:, None])
 
 
 def in_r(script, X, y, *arguments, lams=()):
-    """Run a script that `read.R` has given x, y, lams and args. Returns the numbers that it leaves in `out`."""
+    """Run `glmnet.R` on these data, and return the numbers that it writes."""
     with tempfile.TemporaryDirectory() as folder:
         arrays = {"y": y, "lams": lams, "shape": X.shape}
         if scipy.sparse.issparse(X):

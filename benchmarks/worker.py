@@ -1,5 +1,6 @@
 """One solver in a process of its own. Reads a tolerance a line, and answers each with a line of JSON."""
 
+import ctypes
 import json
 import os
 import pickle
@@ -52,10 +53,13 @@ def serve(name, file):
     work, solve = load(file), solvers.ogive if name == "ogive" else solvers.PEERS[name][0]
     warnings.simplefilter("ignore")
     for line in sys.stdin:
+        tol, afresh = json.loads(line)
+        if afresh:  # or memory that the last run freed would be used again unseen
+            ctypes.CDLL(None).malloc_trim(0)
         with open("/proc/self/clear_refs", "w") as reset:
             reset.write("5")
         before, started = resident_megabytes("VmRSS"), time.perf_counter()
-        result = solve(work, json.loads(line))
+        result = solve(work, tol)
         seconds, megabytes = time.perf_counter() - started, resident_megabytes("VmHWM") - before
         coefs, intercepts, *own_clock = result() if callable(result) else result
         objectives = work.objectives(coefs, intercepts).tolist()

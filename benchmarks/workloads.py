@@ -115,7 +115,7 @@ def _stored_as(convert):
     return single(convert(X), y)
 
 
-def _sparse(classes, C, l1_ratio, form="csr", n=30_000, p=20_000):
+def sparse_words(classes, C, l1_ratio, form="csr", n=30_000, p=20_000):
     """Words with Zipf's frequencies, thirty to a row."""
     rng = np.random.default_rng(3)
     columns = (p * rng.random((n, 30)) ** 4).astype(np.int32)
@@ -148,7 +148,8 @@ MAIN = {
     "genes-path": (4, _PATH[:3], lambda folder: path(*_genes(folder), 1.0, 0.01)),
     "tall-path": (10, ("glum", "adelie", "glmnet"), lambda folder: path(*synthetic(100_000, 100), 0.5, 1e-4)),
     "text-path": (3, _PATH[:3], lambda folder: path(*glosses(folder), 1.0, 0.01)),
-    "multinomial-path": (3, _PATH[1::-1], lambda folder: path(*synthetic(2000, 200, 5, seed=4), 1.0, 0.01)),
+    # adelie's multinomial penalty is always grouped, so it cannot solve this one.
+    "multinomial-path": (3, ("glmnet",), lambda folder: path(*synthetic(2000, 200, 5, seed=4), 1.0, 0.01)),
 }
 _SKEWED = np.random.default_rng(0).lognormal(0, 2.5, 300_000)
 VARIANTS = {
@@ -166,9 +167,9 @@ VARIANTS = {
     ),
     "float32": (1, _DENSE[:4], lambda folder: _stored_as(np.float32)),
     "fortran": (1, _DENSE[:4], lambda folder: _stored_as(np.asfortranarray)),
-    "weak-penalty": (1, _SPARSE[:3], lambda folder: _sparse(2, 1e3, 0.0)),
+    "weak-penalty": (1, _SPARSE[:3], lambda folder: sparse_words(2, 1e3, 0.0)),
     "strong-penalty": (1, _DENSE[:5], lambda folder: single(*synthetic(300_000, 60, seed=7), C=1e-6)),
-    "csc": (1, _SPARSE[:3], lambda folder: _sparse(2, 1.0, 0.0, "csc")),
+    "csc": (1, _SPARSE[:3], lambda folder: sparse_words(2, 1.0, 0.0, "csc")),
     "2000-columns": (1, _MANY, lambda folder: single(*synthetic(20_000, 2000, size=0.1, seed=8))),
     "50-classes": (1, _MANY[:3], lambda folder: single(*synthetic(30_000, 50, 50, seed=9))),
     "wide-ridge": (
@@ -176,6 +177,6 @@ VARIANTS = {
         ("newton-cg", "lbfgs", "liblinear"),
         lambda folder: single(*synthetic(200, 20_000, seed=10)),
     ),
-    "sparse-multinomial-lasso": (1, ("glmnet", "saga"), lambda folder: _sparse(5, 1.0, 1.0)),
+    "sparse-multinomial-lasso": (1, ("glmnet", "saga"), lambda folder: sparse_words(5, 1.0, 1.0)),
 }
 WORKLOADS = MAIN | VARIANTS

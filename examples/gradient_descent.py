@@ -43,7 +43,9 @@ show("scikit-learn at its defaults", theirs.intercept_[0], theirs.coef_[0, 0], t
 
 excess = early.objective / newton.objective - 1
 print(
-    f"\nA small change in the loss shows only that the steps are short. By update {updates} each one removes\n"
-    f"1/{excess / changes[updates]:.0f} of what is left, so the loss is still {excess:.1e} too high, and the slope is "
+    "\nA small change in the loss shows only that the steps are short. "
+    f"By update {updates} each one removes\n"
+    f"1/{excess / changes[updates]:.0f} of what is left, "
+    f"so the loss is still {excess:.1e} too high, and the slope is "
     f"off by {newton.coef[0] - early.coef[0]:.0e}.\nThe gap bounds the distance to the minimum itself."
 )

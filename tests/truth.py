@@ -33,7 +33,7 @@ def reference_table(case):
 
 
 def reference_arrays(case):
-    """X; y as positions in the case's classes, or as successes; the trials, if any; and the per-row columns."""
+    """X; y as positions in the case's classes, or as successes; the trials, if any; and per-row columns."""
     table = reference_table(case)
     X = np.column_stack([table[name] for name in case["predictors"]])
     if isinstance(case["response"], list):

@@ -39,7 +39,7 @@ class ConvergenceError(OgiveError):
 
 def listing(items: Iterable[object], limit: int = 8) -> str:
     """The first few items, quoted, and how many more there are."""
-    names = [str(item) for item in items]
+    names = [str(item).removesuffix(".0") if isinstance(item, float) else str(item) for item in items]
     shown = ", ".join(repr(name) for name in names[:limit])
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"
 

@@ -111,7 +111,7 @@ def test_aliasing_looks_only_at_rows_of_positive_weight_and_at_free_columns():
 def test_too_many_unpenalised_columns_are_refused():
     import scipy.sparse
 
-    with pytest.raises(ogive.InputError, match="limit is 10,000.*ridge"):
+    with pytest.raises(ogive.InputError, match=r"limit is 10,000.*ridge"):
         ogive.fit(scipy.sparse.eye_array(200_000, format="csr"), np.arange(200_000) % 2)
 
 

@@ -80,6 +80,7 @@ def _one_against_rest(job: Job, objective: Objective) -> Fit:
         facts = Facts.of(with_response(job, own, np.array([0, 1]), "binary"))
         binary = replace(objective, kind="binary", class_weight=None if factor == 1 else {1: factor})
         fits.append(facts.posed(binary).solve(binary.lam(facts)).fit())
+    steps = max(len(fit.trace) for fit in fits)
     return replace(
         max(fits, key=lambda fit: fit.certificate.gap or 0.0),
         coef=np.array([fit.coef for fit in fits]),
@@ -87,4 +88,5 @@ def _one_against_rest(job: Job, objective: Objective) -> Fit:
         classes=job.data.classes,
         kind="one-vs-rest",
         objective=sum(fit.objective for fit in fits),
+        trace=np.sum([np.pad(fit.trace, (0, steps - len(fit.trace)), "edge") for fit in fits], axis=0),
     )

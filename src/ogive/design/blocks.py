@@ -33,7 +33,7 @@ class Blocks:
     def take(self, rows: Array) -> Blocks:
         def taken(block: Array | Codes) -> Array | Codes:
             if not isinstance(block, Codes):
-                return block[rows]  # type: ignore[no-any-return]
+                return block[rows]
             return Codes(block.codes[rows], block.width, None if block.values is None else block.values[rows])
 
         return Blocks(len(rows), tuple(map(taken, self.blocks)))

@@ -69,7 +69,7 @@ def chosen_device(device: str | None, X: Any) -> AbstractContextManager[Any]:
     return (X.data if is_gpu_sparse(X) else as_cupy(X)).device  # type: ignore[no-any-return]
 
 
-def _device(number: int | None) -> Any:
+def _device(number: int | None) -> AbstractContextManager[Any]:
     cuda = cupy().cuda
     try:
         count = cuda.runtime.getDeviceCount()
@@ -77,4 +77,4 @@ def _device(number: int | None) -> Any:
         raise InputError(f'device="cuda" needs a GPU, but CUDA finds none: {error}.') from None
     if (number or 0) >= count:
         raise InputError(f"There is no GPU number {number or 0}: CUDA finds {count}.")
-    return cuda.Device(number)
+    return cuda.Device(number)  # type: ignore[no-any-return]

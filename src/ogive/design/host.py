@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +17,6 @@ from ogive.kernels.softmax import softmax_curvature, softmax_loss
 from ogive.kernels.sweep import LOSS, PREDICT, PRODUCT, sweep
 from ogive.kernels.threads import over_ranges
 
-Summable = TypeVar("Summable", bound=Array)
-
 
 def read_only(array: Array) -> Array:
     """A view that cannot be written. Numba then needs one compilation for writable and read-only input."""
@@ -27,7 +25,7 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def total(parts: list[Summable]) -> Summable:
+def total(parts: list[Floats]) -> Floats:
     """The sum of the arrays, in the first of them."""
     result = parts[0]
     for part in parts[1:]:
@@ -98,7 +96,9 @@ class HostMatrix(Matrix):
         arguments = (*self.operands, mode, vector.ravel(), *self.kernel_centres(centre), *rows, per_row)
 
         size = 0 if mode == PREDICT else vector.size + LANES
-        (loss, out), *others = over_ranges(partial(_run_sweep, arguments, size), self.shape[0], self._sweep_cost, self.operands[-1])
+        (loss, out), *others = over_ranges(
+            partial(_run_sweep, arguments, size), self.shape[0], self._sweep_cost, self.operands[-1]
+        )
         for other_loss, other_out in others:
             loss += other_loss
             out += other_out

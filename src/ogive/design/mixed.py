@@ -114,7 +114,7 @@ class MixedMatrix(HostMatrix):
 
 
 def with_distant_columns_dense(sparse: SparseMatrix) -> HostMatrix:
-    """Move columns such as a year, which have no zeros and lie far from zero, to where they can be centred."""
+    """Move full columns that lie far from zero, such as a year, to where they can be centred."""
     n, p = sparse.shape
     if sparse.data is None or n < 2:
         return sparse

@@ -38,7 +38,7 @@ class _View:
 
 
 class Partitioned(Design):
-    """Each of `parts` is a `Rows`, uncentred and with all its columns. `first_centre` is its `typical_row`."""
+    """Each of `parts` is a `Rows`, uncentred and with all its columns."""
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class Partitioned(Design):
         return self.parts.collect(_View(task, self.centre, self.columns))
 
     def _sum(self, task: Callable[[Rows], Floats]) -> Floats:
-        parts = self.parts.collect(_View(task, self.centre, self.columns), add=True)
+        parts: list[Floats] = self.parts.collect(_View(task, self.centre, self.columns), add=True)
         return sum(parts[1:], parts[0])
 
     def centred(self, centre: Floats | None) -> Partitioned:

@@ -142,5 +142,5 @@ class Design(ABC):
 
 def stacked_triangle(blocks: Sequence[Floats]) -> Floats:
     """The square R of the QR decomposition of blocks of rows."""
-    triangle: Floats = np.linalg.qr(np.concatenate(blocks), mode="r")
+    triangle = np.asarray(np.linalg.qr(np.concatenate(blocks), mode="r"))
     return np.pad(triangle, ((0, triangle.shape[1] - len(triangle)), (0, 0)))

@@ -62,10 +62,13 @@ class Rows(Design):
         self.sample_limit = self.n_rows
         self.binary = response.y.ndim == 1
         self.costs = matrix.costs(1 if self.binary else len(classes.shares))
-        self.xp = matrix.xp
         # The last two points evaluated, since a line search may settle on the one before the last.
         self._evaluated: list[tuple[Floats, Array]] = []
         self._view: tuple[Indices | None, Rows] | None = None
+
+    @property
+    def xp(self) -> Any:
+        return self.matrix.xp
 
     @cached_property
     def weights(self) -> Array:
@@ -289,10 +292,9 @@ class Rows(Design):
             ]
             return roots
         fitted = self.state(coef)
-        roots = xp.sqrt(fitted * self.weights[:, None])[:, :, None] * (
-            xp.eye(fitted.shape[1]) - fitted[:, None, :]
-        )
-        return roots[:, :, int(self.classes.baseline) :]
+        contrasts = xp.eye(fitted.shape[1]) - fitted[:, None, :]
+        roots = xp.sqrt(fitted * self.weights[:, None])[:, :, None] * contrasts
+        return roots[:, :, int(self.classes.baseline) :]  # type: ignore[no-any-return]
 
     def shift(self, coef: Floats, step: Floats) -> Shift:
         state, xp = self.state(coef), self.xp

@@ -29,7 +29,7 @@ def real_array(values: Any, name: str) -> Array:
         return as_cupy(values)  # type: ignore[no-any-return]
     try:
         if isinstance(values, np.ma.MaskedArray):
-            values = values.astype(np.float64).filled(np.nan)
+            values = np.ma.filled(values.astype(np.float64), np.nan)
         array = np.asarray(values)
         if array.dtype.kind == "O":
             array = array.astype(np.float64)

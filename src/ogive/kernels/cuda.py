@@ -1,4 +1,4 @@
-"""The binary sweep as one CUDA kernel, so that a pass reads X once where CuPy's own products read it twice."""
+"""The binary sweep as one CUDA kernel, which reads X once where CuPy's own products read it twice."""
 
 from __future__ import annotations
 

@@ -24,7 +24,9 @@ def scale_rows(x: Array, centre: Floats, weights: Floats, out: Array, lo: int) -
             prefetch(x, source + j + _AHEAD)
             store(out, target + j, roots * (load(x, source + j, LANES) - load(centre, j, LANES)))
         # This runs on into the next row, which is written next.
-        store(out, target + whole, roots * (load(x, source + whole, p - whole) - load(centre, whole, p - whole)))
+        store(
+            out, target + whole, roots * (load(x, source + whole, p - whole) - load(centre, whole, p - whole))
+        )
 
 
 @kernel

@@ -46,7 +46,9 @@ _define(operator.mul, "fmul")
 
 def _spread(builder: Any, value: Any) -> Any:
     vector = ir.Constant(ir.VectorType(value.type, LANES), None)
-    return builder.shuffle_vector(builder.insert_element(vector, value, _WORD(0)), vector, ir.Constant(_PLACES, None))
+    return builder.shuffle_vector(
+        builder.insert_element(vector, value, _WORD(0)), vector, ir.Constant(_PLACES, None)
+    )
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, position: Any) -> Any:
@@ -77,7 +79,7 @@ def load(typing_context: Any, array: Any, position: Any, count: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def store(typing_context: Any, array: Any, position: Any, value: Any) -> Any:
-    """Write all four entries. A masked store is very slow on some processors, so arrays are padded instead."""
+    """Write all four entries. A masked store is slow on some processors, so arrays are padded."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         kind, (array, position, value) = signature.args[0], arguments
@@ -91,7 +93,9 @@ def store(typing_context: Any, array: Any, position: Any, value: Any) -> Any:
 @intrinsic  # type: ignore[untyped-decorator]
 def spread(typing_context: Any, value: Any) -> Any:
     """One number in every lane."""
-    return _lanes(types.float64), lambda context, builder, signature, arguments: _spread(builder, arguments[0])
+    return _lanes(types.float64), lambda context, builder, signature, arguments: _spread(
+        builder, arguments[0]
+    )
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -100,7 +104,9 @@ def totals(typing_context: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def folded(left: Any, right: Any, *picks: list[int]) -> Any:
-            return builder.fadd(*(builder.shuffle_vector(left, right, ir.Constant(_PLACES, p)) for p in picks))
+            return builder.fadd(
+                *(builder.shuffle_vector(left, right, ir.Constant(_PLACES, p)) for p in picks)
+            )
 
         halves = (folded(*pair, [0, 4, 2, 6], [1, 5, 3, 7]) for pair in (arguments[:2], arguments[2:]))
         return folded(*halves, [0, 1, 4, 5], [2, 3, 6, 7])
@@ -113,7 +119,9 @@ def prefetch(typing_context: Any, array: Any, position: Any) -> Any:
     """Fetch the cache line at a flat position into the second-level cache. Past the end it does nothing."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature.args[0], *arguments), cgutils.voidptr_t)
+        address = builder.bitcast(
+            _address(context, builder, signature.args[0], *arguments), cgutils.voidptr_t
+        )
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _WORD(0), _WORD(2), _WORD(1))
 
     return types.void(array, types.intp), generate

@@ -45,7 +45,7 @@ def face_limits(
     size: int,
     entering: bool,
 ) -> None:
-    """Fill in which coordinates can move smoothly from x, and the limits of a step from `origin` that does."""
+    """Fill in which coordinates can move smoothly from x, and how far, as steps from `origin`."""
     for first in range(0, x.size, size):
         at_kink = l1[first] > 0.0 and _norm(x, first, size) == 0.0
         for k in range(first, first + size):

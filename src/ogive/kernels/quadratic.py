@@ -79,6 +79,7 @@ def _shrinkage(target: Floats, threshold: float, lower: Floats, upper: Floats) -
 
 @ordered_kernel
 def descend_groups(
+    size: int,
     hessian: Floats,
     slope: Floats,
     x: Floats,
@@ -89,7 +90,6 @@ def descend_groups(
     upper: Floats,
     sweeps: int,
     tolerance: float,
-    size: int,
 ) -> bool:
     """As `descend`, by groups. Each takes a proximal step under Gershgorin's bound on its curvature."""
     target = np.empty(size)
@@ -180,7 +180,12 @@ def projected_diagonal_solve(means: Floats, inverse: Floats, residual: Floats, o
     """Solve with the diagonal Hessian of columns centred on their `means`, then undo the centring."""
     if out.shape[1] == 1:
         first, shift = residual[0, 0], 0.0
-        flat_means, flat_inverse, flat_residual, flat = means.ravel(), inverse.ravel(), residual.ravel(), out.ravel()
+        flat_means, flat_inverse, flat_residual, flat = (
+            means.ravel(),
+            inverse.ravel(),
+            residual.ravel(),
+            out.ravel(),
+        )
         for j in range(flat.size):
             flat[j] = (flat_residual[j] - flat_means[j] * first) * flat_inverse[j]
             shift += flat_means[j] * flat[j]

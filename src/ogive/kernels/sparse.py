@@ -13,6 +13,12 @@ BLOCK = 512
 _LENGTHS = 64
 
 
+@formula
+def _length(starts: Array, row: int) -> int:
+    length: Any = np.int64(starts[row + 1] - starts[row])
+    return int(min(length, _LENGTHS - 1))
+
+
 @kernel
 def order_by_length(starts: Array, order: Array) -> None:
     """Within each block, list the rows from short to long, so that the end of each is predictable."""
@@ -22,11 +28,11 @@ def order_by_length(starts: Array, order: Array) -> None:
         for length in range(_LENGTHS + 1):
             places[length] = 0
         for i in range(first, first + size):
-            places[min(np.int64(starts[i + 1] - starts[i]), _LENGTHS - 1) + 1] += 1
+            places[_length(starts, i) + 1] += 1
         for length in range(_LENGTHS):
             places[length + 1] += places[length]
         for i in range(first, first + size):
-            length = min(np.int64(starts[i + 1] - starts[i]), _LENGTHS - 1)
+            length = _length(starts, i)
             order[first + places[length]] = i - first
             places[length] += 1
 
@@ -92,7 +98,9 @@ def add_moments(
     total = 0.0
     for turn in range(lo, hi):
         i = np.uint64(turn - turn % BLOCK) + order[turn]
-        look_ahead(starts, indices, data, turn - turn % BLOCK, min(BLOCK, hi - turn + turn % BLOCK), turn % BLOCK)
+        look_ahead(
+            starts, indices, data, turn - turn % BLOCK, min(BLOCK, hi - turn + turn % BLOCK), turn % BLOCK
+        )
         w = weights[i]
         total += w
         k, end = starts[i], starts[i + np.uint64(1)]
@@ -115,7 +123,9 @@ def add_half_gram(
     one = np.uint64(1)
     for turn in range(lo, hi):
         i = np.uint64(turn - turn % BLOCK) + order[turn]
-        look_ahead(starts, indices, data, turn - turn % BLOCK, min(BLOCK, hi - turn + turn % BLOCK), turn % BLOCK)
+        look_ahead(
+            starts, indices, data, turn - turn % BLOCK, min(BLOCK, hi - turn + turn % BLOCK), turn % BLOCK
+        )
         out[0, 0] += 0.5 * weights[i]
         k, end = starts[i], starts[i + one]
         while k < end:

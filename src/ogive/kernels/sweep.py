@@ -25,7 +25,12 @@ def _four_rows(x: Array, centre: Floats, places: tuple[int, int, int, int], j: i
     """Dense columns are centred entry by entry, which keeps the digits of a column such as a year."""
     m = load(centre, j, count)
     a, b, c, d = places
-    return load(x, a + j, count) - m, load(x, b + j, count) - m, load(x, c + j, count) - m, load(x, d + j, count) - m
+    return (
+        load(x, a + j, count) - m,
+        load(x, b + j, count) - m,
+        load(x, c + j, count) - m,
+        load(x, d + j, count) - m,
+    )
 
 
 @formula
@@ -186,7 +191,8 @@ def sweep(
 ) -> float:
     """Sweep rows lo to hi in blocks of `step`, adding to `out`, which starts at zero. Returns the loss.
 
-    `out` has `LANES` spare entries. `centre` covers only the sparse columns. A row's weight is `unit` times its entry in `weights`.
+    `out` has `LANES` spare entries. `centre` covers only the sparse columns. A row's weight is `unit`
+    times its entry in `weights`.
     """
     v, slopes = vector[1:], out[1:]
     bias = vector[0]

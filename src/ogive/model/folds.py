@@ -115,7 +115,8 @@ def require_every_class(job: Job, folds: list[Fold], shares: Floats) -> None:
         if absent.any():
             rows = int(np.count_nonzero(shares[:, absent.argmax()]))
             raise InputError(
-                f"Class {listing(job.data.classes[absent][:1])} is too rare for these folds: fold {number} would "
+                f"Class {listing(job.data.classes[absent][:1])} is too rare for these folds: "
+                f"fold {number} would "
                 f"be fitted without any of its {rows:,} row{'s' * (rows != 1)}. Merge or drop the class, or "
                 "choose folds that split it."
             )

@@ -97,7 +97,8 @@ class Job:
         ):
             wanted = f"({p},) and a number" if count == 1 else f"({count}, {p}) and ({count},)"
             raise InputError(
-                f"{name} and its intercept must have the shapes {wanted}, not {np.shape(coef)} and {first.shape}."
+                f"{name} and its intercept must have the shapes {wanted}, "
+                f"not {np.shape(coef)} and {first.shape}."
             )
         stacked = np.empty((p + 1, len(slopes)))
         stacked[0], stacked[1:] = first, slopes.T
@@ -117,7 +118,7 @@ class Job:
         if isinstance(given, Fit):
             given = (given.coef, given.intercept)
         pair = isinstance(given, tuple | list) and len(given) == 2 and np.ndim(given[0]) > np.ndim(given[1])
-        return self.coefficients(*(given if pair else (given, None)), name="start")  # type: ignore[misc,call-arg]
+        return self.coefficients(*(given if pair else (given, None)), name="start")  # type: ignore[misc]
 
     def solve(self, lam: float) -> Estimate:
         """The optimum at one lambda."""
@@ -146,7 +147,7 @@ class Job:
             yield self.solve(0.0)
 
     def largest_lambda(self) -> float:
-        """glmnet's first lambda: the smallest at which a lasso has no penalised coefficient, over `l1_ratio`."""
+        """glmnet's first lambda: where a lasso's first penalised column enters, over `l1_ratio`."""
         lasso = (
             self.unit
             if self.terms.l1_ratio == 1

@@ -156,7 +156,7 @@ def _with_response(encoded: ModelMatrix, given: dict[str, Any]) -> dict[str, Any
 def _outcome(
     rows: _PerRow, values: Array, counts: ClassCounts | None, given: dict[str, Any]
 ) -> tuple[Array, Floats | None, Array | None]:
-    """Labels or shares; the weights, with any totals multiplied in; and the classes that the shares are of."""
+    """Labels or shares; the weights, times any totals; and the classes that the shares are of."""
     weights, trials = rows.numbers("weights", given["weights"], signed=False), given["trials"]
     if counts is not None:
         return *_shares(rows.numbers("y", counts.counts, False, 2), weights), counts.classes
@@ -171,7 +171,8 @@ def _missing_labels(missing: Mask | None, y: Any, policy: str) -> dict[str, int]
     name = y if isinstance(y, str) else "y"
     if policy == "raise":
         raise InputError(
-            f"{name} is missing (NaN) in row {int(missing.argmax()):,}. Pass missing='drop' to leave such rows out."
+            f"{name} is missing (NaN) in row {int(missing.argmax()):,}. "
+            "Pass missing='drop' to leave such rows out."
         )
     return {name: int(missing.sum())}
 

@@ -38,7 +38,7 @@ Piece = tuple[Any, dict[str, Any]]
 
 def read_anywhere(X: Any, y: Any, options: Options, penalised: bool) -> Data:
     """The rows of a fit, whether in memory, on disk or on a cluster."""
-    lazy = (
+    lazy: Any = (
         X if isinstance(X, getattr(sys.modules.get("ogive.tables.chunked"), "LazyModelMatrix", ())) else None
     )
     source = X if lazy is None else lazy.table

@@ -1,4 +1,4 @@
-"""Scores, probabilities and classes for new rows. It needs only NumPy, so a scoring process starts quickly."""
+"""Scores, probabilities and classes for new rows. Only NumPy is needed, so scoring starts quickly."""
 
 from __future__ import annotations
 
@@ -150,7 +150,8 @@ def _check_finite(fit: Fit, X: Any, eta: Floats, missing: str, blank: Mask | Non
         first = int(np.isnan(values).argmax())
         count = int(np.count_nonzero(np.isnan(values) & (where[1] == where[1][first])))
         raise InputError(
-            f"X has NaN in column {fit.names[where[1][first]]!r}, in {count:,} row{'s' * (count != 1)} from row "
+            f"X has NaN in column {fit.names[where[1][first]]!r}, "
+            f"in {count:,} row{'s' * (count != 1)} from row "
             f"{rows[where[0][first]]:,}. Fill them in, or pass missing='nan' to predict NaN there."
         )
     if not explained.all():

@@ -84,11 +84,11 @@ class Fit(Printed):
     def predict_proba(
         self, X: Any, *, offset: Any = None, unseen: str = "raise", missing: str = "raise"
     ) -> Floats:
-        """The probability of each of `classes`: (n, K). The options are those of `decision_function`."""
+        """The probability of each of `classes`: (n, K). For options see `decision_function`."""
         return self._predicted("probabilities", X, offset, unseen, missing)
 
     def predict(self, X: Any, *, offset: Any = None, unseen: str = "raise", missing: str = "raise") -> Array:
-        """The likeliest class, or None where the score is NaN. The options are those of `decision_function`."""
+        """The likeliest class, or None where the score is NaN. For options see `decision_function`."""
         return self._predicted("classes", X, offset, unseen, missing)
 
     def _predicted(self, what: str, X: Any, offset: Any, unseen: str, missing: str) -> Array:

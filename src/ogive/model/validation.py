@@ -116,7 +116,7 @@ def cross_validate(
     """Choose lambda, and `l1_ratio` if it is a list, by cross-validation. The other options are `path`'s.
 
     Args:
-        folds: How many stratified folds to draw with `seed`; or each row's fold id; or a scikit-learn splitter.
+        folds: How many stratified folds to draw with `seed`, each row's fold id, or a splitter.
         groups: An id for each row. The rows of a group stay in one fold.
         score: "log_loss", "auc", "error" or "brier". Folds count in proportion to their weight.
 

@@ -25,7 +25,10 @@ def summarise_path(path: Path) -> Summary:
     if not len(path):
         return Summary("An empty path", [])
     first, nonzero = path[0], path.nonzero
-    title = f"Path of {len(path):,} fits: {first.rows:,} rows, {len(first.names):,} columns, l1_ratio {first.settings.l1_ratio:g}"
+    title = (
+        f"Path of {len(path):,} fits: {first.rows:,} rows, {len(first.names):,} columns, "
+        f"l1_ratio {first.settings.l1_ratio:g}"
+    )
     rows = [
         [str(i), f"{path.lams[i]:.4g}", f"{nonzero[i]:,}", f"{path.estimates[i].loss:.5f}"]
         for i in np.unique(np.linspace(0, len(path) - 1, 10).round().astype(int))
@@ -44,7 +47,10 @@ def summarise_validation(cv: CrossValidation) -> Summary:
     chosen, name = cv.l1_ratios.index(cv.l1_ratio), SCORE_NAMES[cv.score]
     mean, se, nonzero = np.atleast_2d(cv.mean)[chosen], np.atleast_2d(cv.se)[chosen], cv.path.nonzero
     among = f", the best of {len(cv.l1_ratios)}" if len(cv.l1_ratios) > 1 else ""
-    title = f"{cv.fold_scores.shape[-2]}-fold cross-validation: {cv.best.rows:,} rows, l1_ratio {cv.l1_ratio:g}{among}"
+    title = (
+        f"{cv.fold_scores.shape[-2]}-fold cross-validation: {cv.best.rows:,} rows, "
+        f"l1_ratio {cv.l1_ratio:g}{among}"
+    )
     rows = [
         [label, f"{cv.path.lams[i]:.4g}", f"{mean[i]:.5f}", f"{se[i]:.5f}", f"{nonzero[i]:,}"]
         for label, i in (("lam_min", cv.index_min), ("lam_1se", cv.index_1se))

@@ -5,11 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
+from unicodedata import combining, east_asian_width
 
 
 def plain(text: object) -> str:
     """Users' text with its control characters spelt out, so that a name cannot drive a terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def _width(text: str) -> int:
+    """Columns on a terminal, where a CJK character takes two."""
+    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
 
 
 @dataclass(frozen=True)
@@ -21,11 +27,13 @@ class Grid:
 
     def text(self) -> str:
         lines = [[plain(cell) for cell in line] for line in (self.header, *self.rows)]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        return "\n".join(
-            "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]).rstrip()
-            for line in lines
-        )
+        widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+
+        def aligned(line: list[str]) -> str:
+            gaps = [" " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)]
+            return "  ".join([line[0] + gaps[0], *map(str.__add__, gaps[1:], line[1:])]).rstrip()
+
+        return "\n".join(map(aligned, lines))
 
     def html(self) -> str:
         def row(tag: str, cells: Sequence[str]) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import qr_delete, solve_triangular
 
 from ogive.arrays import Floats, Indices
-from ogive.design.protocol import Design
+from ogive.design.protocol import Design, stacked_triangle
 from ogive.solve.factor import RESOLVABLE, cholesky
 from ogive.solve.problem import NotFinite, Problem
 
@@ -59,7 +59,7 @@ def _clearly_independent(design: Design, intercept: bool) -> bool:
 
 def _eliminate(triangle: Floats, sizes: Floats) -> Indices:
     """Go through the columns of R in order, deleting each that the ones kept before it explain."""
-    root = np.linalg.qr(triangle, mode="r")
+    root = stacked_triangle([triangle])
     kept, aliased = np.arange(len(sizes)), []
     place = 0
     while place < len(kept):

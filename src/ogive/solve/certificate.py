@@ -95,7 +95,9 @@ def _correct(
             ((anchor <= penalty.lower) & (slope > 0)) | ((anchor >= penalty.upper) & (slope < 0))
         )
     # An intercept alone cannot separate classes that all occur.
-    factor = model.loose_factor(penalty, loose) if penalty.pattern.any_loose_column and loose[1:].any() else None
+    factor = (
+        model.loose_factor(penalty, loose) if penalty.pattern.any_loose_column and loose[1:].any() else None
+    )
     fragile = factor is not None and factor.rcond() < RESOLVABLE
     for _ in range(_CORRECTIONS):
         if not np.count_nonzero((np.abs(slope) > rounding) & loose):

@@ -26,4 +26,6 @@ def gram_cost(design: Design) -> float:
 
 def matrix_cost(design: Design, rows: int) -> float:
     """To form the Hessian from this many rows, and to factorise it."""
-    return gram_cost(design) * rows / design.n_rows + factor_cost((design.n_columns + 1) * design.classes.outputs)
+    return gram_cost(design) * rows / design.n_rows + factor_cost(
+        (design.n_columns + 1) * design.classes.outputs
+    )

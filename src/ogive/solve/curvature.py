@@ -94,7 +94,9 @@ class Curvature:
         if self.iterative:
             return _measured(point, penalty, self._iterate(point, penalty, wanted, allowed))
         model = self.model
-        if not isinstance(model, Gram) or (model.coef is not point.coef and (self.always_fresh or self.by_qr)):
+        if not isinstance(model, Gram) or (
+            model.coef is not point.coef and (self.always_fresh or self.by_qr)
+        ):
             model = self._refresh(point, penalty)
         step = self._direction(model, point, penalty)
         if model.coef is not point.coef and self._steps_left(step, wanted) > self.refresh_passes + 2:
@@ -167,10 +169,12 @@ class Curvature:
         until_matrix = _TYPICAL_REFRESHES * self.refresh_passes if self.may_form else math.inf
         preconditioning = self._preconditioning
         budget = int(min(max(min(until_matrix - self.products, 2 * preconditioning.block_passes), 10), 1000))
-        model = self.model = Operator(self.design, point.coef, preconditioning.at(point.coef), budget, self.rough)
+        model = self.model = Operator(
+            self.design, point.coef, preconditioning.at(point.coef), budget, self.rough
+        )
         move = model.direction(point, penalty, wanted, allowed)
         self.products += model.products
-        preconditioning.products += model.products
+        preconditioning.note(model.products)
         self.iterative = self.products < until_matrix
         return move
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import blas
 
@@ -147,7 +149,7 @@ class Gram:
         # About as many sweeps as one factorisation costs.
         sweeps = 3 + np.count_nonzero(x) // 24
         for _ in range(_ROUNDS):
-            arguments = (
+            arguments: tuple[Any, ...] = (
                 self.matrix,
                 slope.ravel(),
                 x.ravel(),
@@ -156,7 +158,7 @@ class Gram:
                 sweeps,
                 accuracy**2,
             )
-            if descend(*arguments) if penalty.group == 1 else descend_groups(*arguments, penalty.group):
+            if descend(*arguments) if penalty.group == 1 else descend_groups(penalty.group, *arguments):
                 break
             step = penalty.balance(step)
             step = self._solve_face(point, penalty, step, penalty.face(x, step, slope))

@@ -18,7 +18,7 @@ _FACES = 10
 
 
 class Operator:
-    """The Hessian of `design` at `coef`, known only through products, of which a step makes up to `budget`."""
+    """The Hessian of `design` at `coef`, known only through products: about `budget` for a step."""
 
     def __init__(
         self, design: Design, coef: Floats, preconditioner: Diagonal | ClassBlocks, budget: int, rough: bool
@@ -137,7 +137,7 @@ class Operator:
     def _to_the_edge(
         self, penalty: Penalty, face: Face, step: Floats, move: Floats, pull: Floats, turn: Floats
     ) -> tuple[Floats, Floats, Floats, float]:
-        """A move that leaves the face, projected back: the new step, H and H + P times the change, and the gain.
+        """Project a move back on the face: the new step, H and H + P times the change, and the gain.
 
         If projection gains nothing, the move is shortened, in the end to where it first meets the edge.
         """

@@ -88,7 +88,7 @@ class _Run:
         # Conjugate gradients can overlook a flat direction, so its estimate of the excess needs proof.
         unsure = self.curvature.iterative and not penalty.pattern.pure_lasso
         self.tol = min(self.limits.tol, ACCURACY) if unsure else self.limits.tol
-        return self.curvature.step(self.point, penalty, self.goal * objective, 0.4 * self.tol * objective)
+        return self.curvature.step(self.point, penalty, self.goal * objective, 0.7 * self.tol * objective)
 
     def move(self, step: Step) -> None:
         point, curvature, noise = self.point, self.curvature, self._noise(step)
@@ -155,14 +155,19 @@ class _Run:
         return None
 
     def try_to_leap(self, step: Step) -> Solution | None:
-        """An exact Newton step squares a small error, so the point after it may need no Hessian of its own."""
+        """An exact Newton step squares a small error, so the next point may need no Hessian of its own."""
         point, curvature = self.point, self.curvature
         near = step.gain <= min(_LEAP_GAIN, 10 * self.tol) * point.objective
         if not near or self.limits.polish or not curvature.exact_at(point):
             return None
         proof = curvature.prove(point, self.problem.penalty, step, self.tol)
         remaining = step.gain * proof.shift.reach**2
-        if proof.fragile or proof.step is None or proof.gap > 4 * _LEAP_GAIN or remaining > self.goal * point.objective:
+        if (
+            proof.fragile
+            or proof.step is None
+            or proof.gap > 4 * _LEAP_GAIN
+            or remaining > self.goal * point.objective
+        ):
             return None
         after = self._after(proof.step)
         proof = after_step(proof, point, after)
@@ -192,7 +197,9 @@ class _Run:
         self.trace.append(point.objective)
         return self.ended(proof)
 
-    def ended(self, proof: Proof | None = None, trouble: str | None = None, ahead: Floats | None = None) -> Solution:
+    def ended(
+        self, proof: Proof | None = None, trouble: str | None = None, ahead: Floats | None = None
+    ) -> Solution:
         point = self.point
         gap, shift = (math.inf, math.inf) if proof is None else (proof.gap, proof.shift.chi_squared)
         return Solution(

@@ -55,7 +55,14 @@ class Penalty:
     """
 
     def __init__(
-        self, l1: Floats, l2: Floats, lower: Floats, upper: Floats, group: int, symmetric: bool, pattern: Pattern
+        self,
+        l1: Floats,
+        l2: Floats,
+        lower: Floats,
+        upper: Floats,
+        group: int,
+        symmetric: bool,
+        pattern: Pattern,
     ) -> None:
         self.l1, self.l2, self.lower, self.upper = l1, l2, lower, upper
         self.group, self.symmetric, self.pattern = group, symmetric, pattern
@@ -103,7 +110,7 @@ class Penalty:
     @property
     def unlimited(self) -> Mask:
         """The coefficients that can run off to infinity."""
-        return self.pattern.loose & ((self.lower == -np.inf) | (self.upper == np.inf))
+        return self.pattern.loose & (np.isinf(self.lower) | np.isinf(self.upper))
 
     def value(self, x: Floats) -> float:
         return penalty_value(x.ravel(), *self.flat[:2], self.group)
@@ -159,7 +166,14 @@ class Penalty:
         x = self.advance(origin, step)
         residual, free = self.subgradient(x, slope), np.empty(x.shape, bool)
         face = Face(free, residual, np.empty(x.shape), np.empty(x.shape))
-        vectors = origin.ravel(), x.ravel(), residual.ravel(), free.ravel(), face.low.ravel(), face.high.ravel()
+        vectors = (
+            origin.ravel(),
+            x.ravel(),
+            residual.ravel(),
+            free.ravel(),
+            face.low.ravel(),
+            face.high.ravel(),
+        )
         face_limits(*vectors, *self.flat, self.group, curvature is not None)
         if self.group == 1:
             return face

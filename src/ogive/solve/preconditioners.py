@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ogive.arrays import Array, Floats, Mask
+from ogive.arrays import Floats, Mask
 from ogive.design.protocol import Design
 from ogive.kernels.quadratic import projected_diagonal_solve, solve_triangles
 from ogive.kernels.threads import over_ranges, spread
@@ -23,24 +23,36 @@ _BLOCK_ROWS_EACH = 5
 
 
 class Preconditioning:
-    """Chooses the preconditioner, and renews it once the products made with it would have paid for that."""
+    """Chooses the preconditioner. Blocks cost `block_passes`, and wait until products have cost that."""
 
     def __init__(self, design: Design) -> None:
         self.design, width, outputs = design, design.n_columns + 1, design.classes.outputs
         self.block_rows = min(_BLOCK_ROWS_EACH * width, design.n_rows)
-        self.block_passes = math.inf
+        self.block_passes, self.common = math.inf, 0
         if outputs > 1 and not design.costs.sparse and outputs * width**2 <= MATRIX_LIMIT**2:
             each = design.costs.gram * self.block_rows / design.n_rows + factor_cost(width)
             self.block_passes = max(outputs * each / pass_cost(design), 5)
+        elif outputs == 1 and design.costs.sparse:
+            # As many columns as a solve gets through in about a tenth of a pass.
+            self.common = min(int(math.sqrt(0.2 * pass_cost(design))), 2000, design.n_columns)
+            pairs = design.costs.entries**2 / design.n_rows
+            self.block_passes = 10 + (pairs + 2 * factor_cost(self.common)) / pass_cost(design)
         self.current: Diagonal | ClassBlocks | None = None
         self.products, self.drift = 0, 0.0
 
+    def note(self, products: int) -> None:
+        """A block for common columns pays only if single steps are long, however many there have been."""
+        self.products = products + (0 if self.common else self.products)
+
     def at(self, coef: Floats) -> Diagonal | ClassBlocks:
-        has_blocks = isinstance(self.current, ClassBlocks)
-        if self.products >= (self.block_passes if has_blocks else self.block_passes / 3):
-            self.current, self.products = ClassBlocks(self.design.class_hessians(coef, self.block_rows)), 0
-        elif self.current is None or (not has_blocks and self.drift > _STALE):
-            self.current, self.drift = Diagonal(self.design.hessian_edges(coef)), 0.0
+        design, has_blocks = self.design, isinstance(self.current, ClassBlocks | CommonBlock)
+        stale = self.current is None or self.drift > _STALE
+        if self.common and (stale if has_blocks else self.products >= self.block_passes):
+            self.current, self.drift = CommonBlock(design, coef, self.common), 0.0
+        elif not self.common and self.products >= self.block_passes * (1 if has_blocks else 1 / 3):
+            self.current, self.products = ClassBlocks(design.class_hessians(coef, self.block_rows)), 0
+        elif self.current is None or (stale and not has_blocks):
+            self.current, self.drift = Diagonal(design.hessian_edges(coef)), 0.0
         if not math.isfinite(self.current.diagonal.sum()):
             raise NotFinite
         return self.current
@@ -53,11 +65,7 @@ class Diagonal:
         self.first_column, self.diagonal = edges
 
     def solver(self, ridge: Floats, free: Mask) -> Solver:
-        means = self.first_column * (free[0] / (self.first_column[0] + ridge[0]))
-        means *= free
-        means[0] = 0.0
-        remaining = np.maximum(self.diagonal - means * self.first_column, 1e-13 * self.diagonal) + ridge
-        inverse = np.divide(free, remaining, out=np.zeros(free.shape), where=remaining > 0)
+        means, inverse = self._projection(ridge, free)
 
         def solve(residual: Floats) -> Floats:
             step = np.empty(residual.shape)
@@ -65,6 +73,64 @@ class Diagonal:
             return step
 
         return solve
+
+    def _projection(self, ridge: Floats, free: Mask) -> tuple[Floats, Floats]:
+        """The means, and the inverse of the diagonal that is left."""
+        means = self.first_column * (free[0] / (self.first_column[0] + ridge[0]))
+        means *= free
+        means[0] = 0.0
+        remaining = np.maximum(self.diagonal - means * self.first_column, 1e-13 * self.diagonal) + ridge
+        return means, np.divide(free, remaining, out=np.zeros(free.shape), where=remaining > 0)
+
+
+class CommonBlock(Diagonal):
+    """The same for a binary model's rare columns, and their whole block of the Hessian for the common ones.
+
+    Those are the ones that overlap: numeric columns, frequent words, and factors nested in one another.
+    """
+
+    def __init__(self, design: Design, coef: Floats, count: int) -> None:
+        super().__init__(design.hessian_edges(coef))
+        # For an indicator, this is the curvature of the rows that have it.
+        support = (self.first_column**2 / np.maximum(self.diagonal, 1e-300))[1:, 0]
+        if design.centre is not None:
+            support[design.centre != 0] = np.inf
+        columns = np.sort(np.argpartition(-support, count - 1)[:count])
+        self.rows, self.hessian = columns + 1, design.hessian(coef, columns)[1:, 1:]
+
+    def solver(self, ridge: Floats, free: Mask) -> Solver:
+        means, inverse = self._projection(ridge, free)
+        own = np.flatnonzero(free[self.rows, 0])
+        rows = self.rows[own]
+        if not len(rows):
+            return super().solver(ridge, free)
+        block = self.hessian.take(own, 0).take(own, 1) - np.outer(means[rows], self.first_column[rows])
+        factor, inverse[rows] = _CompactFactor(block, ridge[rows, 0]), 0.0
+        own_means = means[rows, 0]
+
+        def solve(residual: Floats) -> Floats:
+            step = np.empty(residual.shape)
+            projected_diagonal_solve(means, inverse, residual, step)
+            step[rows, 0] = common = factor.solve(residual[rows, 0] - own_means * residual[0, 0])
+            step[0] -= own_means @ common
+            return step
+
+        return solve
+
+
+class _CompactFactor:
+    """Of `block` plus a ridge. Scaled to a unit diagonal, it fits in single precision and is read sooner."""
+
+    def __init__(self, block: Floats, ridge: Floats) -> None:
+        block.ravel()[:: len(block) + 1] += ridge
+        factor = cholesky(block, 1e-6, always=True)
+        self.scale, self.root = 1 / np.sqrt(factor.diagonal), np.empty(block.shape, np.float32)
+        np.multiply(factor.root, self.scale, out=self.root, casting="same_kind")
+
+    def solve(self, vector: Floats) -> Floats:
+        solution = np.empty(len(vector))
+        solve_triangles(self.root, vector * -self.scale, solution, len(vector))
+        return solution * self.scale
 
 
 class ClassBlocks:
@@ -84,29 +150,23 @@ class ClassBlocks:
     def _factorise(self, ridge: Floats, free: Mask) -> Solver:
         rows = [np.flatnonzero(column) for column in free.T]
         classes = [k for k in range(len(rows)) if len(rows[k])]
-        whole = self.diagonal + ridge
-        scale = 1 / np.sqrt(np.where(whole > 0, whole, 1.0))
 
-        def root(k: int) -> Array:
-            """Scaled to a unit diagonal, it fits in single precision, which halves what each solve reads."""
+        def factorise(k: int) -> _CompactFactor:
             own, block = rows[k], self.hessians[k]
-            matrix = block.copy() if len(own) == len(free) else block.take(own, 0).take(own, 1)
-            matrix.ravel()[:: len(own) + 1] += ridge[own, k]
-            upper = cholesky(matrix, 1e-6, always=True).root
-            return np.multiply(upper, scale[own, k], out=np.empty(upper.shape, np.float32), casting="same_kind")
+            return _CompactFactor(
+                block.copy() if len(own) == len(free) else block.take(own, 0).take(own, 1), ridge[own, k]
+            )
 
-        roots = spread(root, classes)
+        factors = spread(factorise, classes)
 
         def solve(residual: Floats) -> Floats:
-            step, scaled = np.zeros(residual.shape), residual * -scale
+            step = np.zeros(residual.shape)
 
             def run(lo: int, hi: int) -> None:
-                for k, upper in zip(classes[lo:hi], roots[lo:hi], strict=True):
-                    own = np.empty(len(upper))
-                    solve_triangles(upper, scaled[rows[k], k], own, len(own))
-                    step[rows[k], k] = own
+                for k, factor in zip(classes[lo:hi], factors[lo:hi], strict=True):
+                    step[rows[k], k] = factor.solve(residual[rows[k], k])
 
-            over_ranges(run, len(classes), 0.4 * sum(upper.size for upper in roots))
-            return step * scale
+            over_ranges(run, len(classes), 0.4 * sum(factor.root.size for factor in factors))
+            return step
 
         return solve

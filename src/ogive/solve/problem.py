@@ -115,7 +115,8 @@ def require_manageable(penalty: Penalty) -> None:
     count = int(np.count_nonzero(penalty.pattern.loose))
     if count > UNPENALISED_LIMIT:
         raise InputError(
-            f"The model has {count:,} unpenalised coefficients, and the limit is {UNPENALISED_LIMIT:,}, because "
+            f"The model has {count:,} unpenalised coefficients, "
+            f"and the limit is {UNPENALISED_LIMIT:,}, because "
             f"their Hessian would take {8e-9 * count**2:,.1f} GB. Add a ridge penalty (lam > 0)."
         )
 

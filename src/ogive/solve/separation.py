@@ -20,7 +20,7 @@ _ROUNDS = 200
 
 
 def find_separation(problem: Problem, coef: Floats, step: Floats) -> Separation | None:
-    """`coef` and the Newton `step` from it only guide the search. What is returned is verified on all rows."""
+    """`coef` and the Newton `step` from it only guide the search. The answer is verified on all rows."""
     search = _Search(problem, coef)
     everything = np.ones(len(search.columns), bool)
     # Under separation the step keeps its length in the separating columns, and dies away in the others.
@@ -141,11 +141,11 @@ class _Search:
         )
         if answer.status != 0 or answer.fun > -1e-13:
             return None
-        direction = np.zeros(self.lower.shape)
+        direction: Floats = np.zeros(self.lower.shape)
         direction.ravel()[movable] = _refined(answer.x, constraints)
         # A shift common to all classes means nothing, and its rounding errors would look like margins.
         shiftable = (self.lower < 0).all(axis=1) & (self.upper > 0).all(axis=1)
-        direction[shiftable] -= np.sort(direction[shiftable], axis=1)[:, [direction.shape[1] // 2]]
+        direction[shiftable] -= np.sort(direction[shiftable], axis=1)[:, direction.shape[1] // 2, None]
         direction[np.abs(direction) < 1e-11] = 0.0
         direction /= self.scale[:, None]
         direction[0] -= self.centre @ direction[1:]
@@ -192,7 +192,7 @@ class _Search:
 
 
 def _refined(vertex: Floats, constraints: Any) -> Floats:
-    """The vertex, corrected so that its active constraints hold to rounding, not just to HiGHS's tolerance."""
+    """The vertex, corrected so that its active constraints hold to rounding, beyond HiGHS's tolerance."""
     slack = constraints @ vertex
     active, inside = np.abs(slack) < 1e-9, (np.abs(vertex) > 1e-11) & (np.abs(vertex) < 1)
     if slack.max() > 1e-15 and inside.any():

@@ -118,7 +118,7 @@ class WorkingSets:
         return zip(batch, solutions, scores, strict=False)
 
     def _misses(self, solution: Solution, lam: float) -> bool:
-        """Whether a column outside the set could break the proof, whose probabilities differ from the fit's."""
+        """Whether a column outside the set could break the proof, at the proof's own probabilities."""
         if solution.dual_shift == math.inf:
             return True
         self.scores += math.sqrt(solution.dual_shift) * self.screen.sensitivity
@@ -157,20 +157,31 @@ class WorkingSets:
         scores = self.scores.copy()
         scores[kept] = 0.0
         # The more rows there are, the more columns the answer can use.
-        room = max(len(kept), _LEAST_NEWCOMERS, min(design.n_rows // 20, math.inf if design.costs.sparse else 200))
+        room = max(
+            len(kept), _LEAST_NEWCOMERS, min(design.n_rows // 20, math.inf if design.costs.sparse else 200)
+        )
         wanted = np.flatnonzero(scores > max(threshold, 0.0))
         if len(wanted) > room:
             wanted = wanted[np.argpartition(-scores[wanted], int(room))[: int(room)]]
         columns = np.sort(np.concatenate((kept, wanted)))
         inside = np.zeros(design.n_columns, bool)
         inside[self.columns] = True
-        if self.tracker is None or not inside[columns].all() or len(self.columns) > 2 * len(columns) + _LEAST_NEWCOMERS:
+        if (
+            self.tracker is None
+            or not inside[columns].all()
+            or len(self.columns) > 2 * len(columns) + _LEAST_NEWCOMERS
+        ):
             self._move_to(columns, inside[columns])
-            self.tracker = Tracker(Problem(design.select(columns), self.unit.penalty.select(with_intercept(columns))))
+            self.tracker = Tracker(
+                Problem(design.select(columns), self.unit.penalty.select(with_intercept(columns)))
+            )
         return self.tracker
 
     def _move_to(self, columns: Indices, known: Mask) -> None:
-        old, new = with_intercept(np.searchsorted(self.columns, columns[known])), with_intercept(np.flatnonzero(known))
+        old, new = (
+            with_intercept(np.searchsorted(self.columns, columns[known])),
+            with_intercept(np.flatnonzero(known)),
+        )
 
         def moved(coef: Floats) -> Floats:
             result = np.zeros((len(columns) + 1, coef.shape[1]))

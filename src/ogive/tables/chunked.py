@@ -58,7 +58,7 @@ def agreed_encoding(chunks: Chunks, learn: Callable[[Any], Encoding], **selectio
 
     `selection` holds the arguments of `telling_rows`.
     """
-    task = partial(_telling_part, **selection)
+    task: Callable[[Any], tuple[Any, bool]] = partial(_telling_part, **selection)
     if isinstance(chunks, Stream):
         first, has_factors = task(next(chunks.produce()))
         parts = [first] if len(first) and not has_factors else [part for part, _ in chunks.collect(task)]
@@ -67,7 +67,8 @@ def agreed_encoding(chunks: Chunks, learn: Callable[[Any], Encoding], **selectio
     encoding = learn(_concatenated([part for part in parts if len(part)] or parts[:1]))
     if learnt := encoding.learnt_from_data:
         raise InputError(
-            f"{listing(learnt)} takes constants from all rows at once, which data read in pieces cannot give. "
+            f"{listing(learnt)} takes constants from all rows at once, "
+            "which data read in pieces cannot give. "
             "Write the constants out, as in I((x - 50) / 10) or poly(x, 2, raw=TRUE)."
         )
     return encoding

@@ -252,7 +252,8 @@ def _from_pandas(series: Any) -> Column:
 def _from_polars(series: Any) -> Column:
     import polars as pl
 
-    dtype = series.dtype
+    # Polars would read a name such as ^a.*$ as a pattern.
+    series, dtype = series.alias(""), series.dtype
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
         raise TypeError(f"its type is {dtype}")
     if dtype.is_decimal() or dtype in (pl.Int128, pl.UInt128):
