@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -31,7 +32,7 @@ def _sweep(
     """As `kernels.sweep.sweep`. `rows` is (y, weights, unit, offset) for the loss, or None for a product."""
     n, p = values.shape
     y, weights, unit, offset = (None, None, 1.0, None) if rows is None else rows
-    blocks = min(6 * cupy.cuda.Device().attributes["MultiProcessorCount"], n)
+    blocks = min(12 * cupy.cuda.Device().attributes["MultiProcessorCount"], n)
     # Each block has sums of its own, added up afterwards, since atomic additions would vary from run to run.
     sums = cupy.empty((blocks, p + 2))
     constants = cupy.asarray(np.concatenate((vector.ravel(), np.zeros(p) if centre is None else centre)))
@@ -55,7 +56,8 @@ def _sweep(
 @cache
 def _kernel(p: int) -> Any:
     tile_rows = min(_TILE // p, _THREADS)
-    tile_size, loads = tile_rows * p, -(-tile_rows * p // _THREADS)
+    loads = -(-tile_rows * p // _THREADS)
+    tile_size = loads * _THREADS
 
     # cupyx.jit compiles this function from its source, and takes no annotations.
     def sweep(x, n, constants, y, weights, offset, is_loss, weighted, shifted, unit, per_row, sums):  # type: ignore[no-untyped-def]
@@ -73,8 +75,8 @@ def _kernel(p: int) -> Any:
             jit.syncthreads()
             for load in jit.range(loads, unroll=True):
                 k = thread + cupy.int32(load) * _THREADS
-                if k < size * p:
-                    tile[k] = cupy.float64(x[first * p + k]) - constants[p + 1 + k % p]
+                # Without a branch, all of a thread's loads are in flight at once. The surplus is unused.
+                tile[k] = cupy.float64(x[min(first * p + k, n * p - 1)]) - constants[p + 1 + k % p]
             jit.syncthreads()
             for i in range(thread // 32, size, _THREADS // 32):
                 dot = cupy.float64(0.0)
@@ -125,4 +127,5 @@ def _kernel(p: int) -> Any:
                     whole += z[i]
                 sums[out + which] = whole
 
-    return jit.rawkernel()(sweep)
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # that the API is experimental
+        return jit.rawkernel()(sweep)
