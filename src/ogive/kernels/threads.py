@@ -21,8 +21,8 @@ import numpy as np
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Waking a thread takes about 60 microseconds, so each must get several times that much work.
-_LEAST_WORK_NS = 150_000
+# Handing work over and back takes about 100 microseconds, so each thread must get several times that.
+_LEAST_WORK_NS = 300_000
 _LIMIT_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 

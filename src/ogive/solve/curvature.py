@@ -16,7 +16,7 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.design.protocol import Design
 from ogive.solve.certificate import Proof, prove
-from ogive.solve.costs import MATRIX_LIMIT, OVERHEAD, gram_cost, matrix_cost, pass_cost
+from ogive.solve.costs import MATRIX_LIMIT, OVERHEAD, factor_cost, gram_cost, matrix_cost, pass_cost
 from ogive.solve.factor import RESOLVABLE
 from ogive.solve.gram import Gram
 from ogive.solve.krylov import Operator
@@ -48,6 +48,8 @@ class Curvature:
 
     def __init__(self, design: Design, penalty: Penalty, approximate: bool = False) -> None:
         self.design, self.approximate, self.size = design, approximate, penalty.l1.size
+        # With an L1 term or bounds, every step factorises its own face, whether the matrix is new or not.
+        self.factors_anyway = 0.0 if penalty.pattern.smooth else factor_cost(self.size) + 2 * OVERHEAD
         self.pass_cost = pass_cost(design)
         self._use_rows(self._first_rows())
         mostly_loose = 2 * np.count_nonzero(penalty.pattern.loose) > self.size
@@ -72,12 +74,17 @@ class Curvature:
 
     def _use_rows(self, rows: float) -> None:
         self.rows = self._sample_size(rows)
-        self.refresh_passes = matrix_cost(self.design, self.rows) / self.pass_cost
-        self.always_fresh = self.rows == self.design.n_rows and self.refresh_passes < 1
+        cost = matrix_cost(self.design, self.rows)
+        self.refresh_passes = cost / self.pass_cost
+        self.always_fresh = (
+            self.rows == self.design.n_rows and cost < self.pass_cost + 2 * self.factors_anyway
+        )
 
     def _sample_size(self, rows: float) -> int:
-        """A sample of over a third of the rows saves less than it costs to draw."""
-        limit = min(self.design.n_rows / 3, self.design.sample_limit)
+        """A sample saves less than it costs if it has over a third of the rows, or if they are very sparse."""
+        design = self.design
+        worthwhile = gram_cost(design) > 3 * design.costs.sweep or not design.costs.sparse
+        limit = min(design.n_rows / 3, design.sample_limit) * worthwhile
         return int(rows) if rows <= limit else self.design.n_rows
 
     def restart(self) -> None:

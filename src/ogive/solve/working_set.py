@@ -83,11 +83,12 @@ class WorkingSets:
         # The objective so far at the current lambda, which is empty unless that needs another attempt.
         trace: list[float] = []
         while done < len(lams):
-            if not trace and lams[done] < _FAR * previous:
+            again = bool(trace)
+            if not again and lams[done] < _FAR * previous:
                 trace, previous = self._find_support(lams[done]), lams[done]
             batch = self._batch(lams[done : done + _LONGEST_BATCH])
             # The strong rule: scores seldom rise faster than lambda falls.
-            tracker = self._choose(2 * batch[-1] - min(previous, batch[0] / _FAR), may_shrink=not trace)
+            tracker = self._choose(2 * batch[-1] - min(previous, batch[0] / _FAR), may_shrink=not again)
             tracker.history, tracker.start = self.history, self.coef if trace or not done else None
             for lam, solution, scores in self._attempt(tracker, batch):
                 self.coef, self.scores, trace = solution.coef, scores, trace + solution.trace
@@ -154,28 +155,33 @@ class WorkingSets:
         design, kept = self.unit.design, self.columns
         if may_shrink:
             kept = kept[self.screen.always[kept] | self.coef[1:].any(axis=1)]
-        scores = self.scores.copy()
-        scores[kept] = 0.0
-        # The more rows there are, the more columns the answer can use.
-        room = max(
-            len(kept), _LEAST_NEWCOMERS, min(design.n_rows // 20, math.inf if design.costs.sparse else 200)
-        )
-        wanted = np.flatnonzero(scores > max(threshold, 0.0))
-        if len(wanted) > room:
-            wanted = wanted[np.argpartition(-scores[wanted], int(room))[: int(room)]]
-        columns = np.sort(np.concatenate((kept, wanted)))
         inside = np.zeros(design.n_columns, bool)
         inside[self.columns] = True
+        columns = self._widened(kept, threshold)
         if (
             self.tracker is None
             or not inside[columns].all()
-            or len(self.columns) > 2 * len(columns) + _LEAST_NEWCOMERS
+            or len(self.columns) > 3 * len(columns) + _LEAST_NEWCOMERS
         ):
+            if design.costs.sparse:
+                # Selecting sparse columns reads them all, and a few more cost little, so a set should last.
+                columns = self._widened(kept, _FAR * threshold)
             self._move_to(columns, inside[columns])
             self.tracker = Tracker(
                 Problem(design.select(columns), self.unit.penalty.select(with_intercept(columns)))
             )
         return self.tracker
+
+    def _widened(self, kept: Indices, threshold: float) -> Indices:
+        design, wanted = self.unit.design, self.scores > max(threshold, 0.0)
+        wanted[kept] = False
+        # The more rows there are, the more columns the answer can use.
+        for_rows = design.n_rows // 20
+        room = max(len(kept), _LEAST_NEWCOMERS, for_rows if design.costs.sparse else min(for_rows, 200))
+        newcomers = np.flatnonzero(wanted)
+        if len(newcomers) > room:
+            newcomers = newcomers[np.argpartition(-self.scores[newcomers], room)[:room]]
+        return np.sort(np.concatenate((kept, newcomers)))
 
     def _move_to(self, columns: Indices, known: Mask) -> None:
         old, new = (
