@@ -157,13 +157,14 @@ def growth(data):
         table = pl.DataFrame({"level": codes.astype(str), "x": np.cos(np.arange(len(codes)))})
         return table, np.random.default_rng(1).logistic(size=len(codes)) < np.sin(codes)
 
-    def words(columns):
-        work = workloads.sparse_words(2, 1.0, 0.0, n=columns // 2, p=columns)
+    def words(n, p):
+        work = workloads.sparse_words(2, 1.0, 0.0, n=n, p=p)
         return work.X, work.y
 
     cases = {
         "rows": (lambda n: synthetic(n, 40), 200_000),
-        "sparse rows and columns": (words, 40_000),
+        "sparse rows": (lambda n: words(n, 50_000), 50_000),
+        "sparse columns": (lambda p: words(100_000, p), 100_000),
         "levels": (factor, 10_000),
     }
     for name, (make, size) in cases.items():

@@ -36,20 +36,26 @@ class Margins:
     pull: Floats | None
 
 
-def measure_margins(rows: Rows, direction: Floats, keep: int, with_pull: bool) -> Margins:
-    """The margins on one part of a design, with up to `keep` of its hardest rows."""
+def measure_margins(rows: Rows, direction: Floats, typical: float, keep: int, with_pull: bool) -> Margins:
+    """The margins on one part of a design, with up to `keep` of its hardest rows.
+
+    `typical` is the usual size of the terms in a row's linear predictor.
+    """
     xp, y, host = rows.xp, rows.response.y, rows.matrix.to_host
     present = xp.stack((y < 1, y > 0)) if rows.binary else xp.ascontiguousarray(y.T > 0)
     present &= rows.weights > 0
     counted = present.any(axis=0)
     others = ~present & counted
     scores = _scores(rows, rows.matrix, direction)
-    rounding = _ROUNDING * _scores(rows, rows.absolute, np.abs(direction)).max(axis=0)
-    own = xp.where(present, scores, xp.inf).min(axis=0)
-    ahead = (own - scores > rounding) & others
-    behind = scores.max(axis=0) - own > rounding
-    rivals = xp.where(present & (present.sum(axis=0) == 1), -xp.inf, scores).max(axis=0)
-    lows = xp.where(behind, own - rivals, xp.maximum(own - rivals, 0.0))
+    leads = xp.where(present, scores, xp.inf).min(axis=0) - scores
+    close = xp.flatnonzero(((leads != 0) & (xp.abs(leads) < 1e6 * _ROUNDING * typical)).any(axis=0))
+    if len(close):
+        sizes = _scores(rows, rows.matrix.take_rows(close).absolute(), np.abs(direction)).max(axis=0)
+        leads[:, close] *= xp.abs(leads[:, close]) > _ROUNDING * sizes
+    ahead, least = (leads > 0) & others, leads.min(axis=0)
+    behind = least < 0
+    lows = xp.where(behind, least, xp.where(others, leads, xp.inf).min(axis=0))
+    lows = xp.where(counted & (lows == xp.inf), 0.0, lows)
     chosen = xp.argpartition(lows, keep)[:keep] if keep < rows.n_rows else xp.arange(rows.n_rows)
     chosen = chosen[counted[chosen]]
     pull = None
@@ -73,7 +79,7 @@ def _scores(rows: Rows, matrix: Any, direction: Floats) -> Array:
     """Each class's linear predictor, (K, n). A binary model's class 0 is taken to have none."""
     if not rows.binary:
         return rows.xp.ascontiguousarray(matrix.times(direction).T)  # type: ignore[no-any-return]
-    scores: Array = rows.xp.zeros((2, rows.n_rows))
+    scores: Array = rows.xp.zeros((2, matrix.shape[0]))
     scores[1] = matrix.times(direction[:, 1:].copy())[:, 0]
     return scores
 

@@ -76,10 +76,6 @@ class Rows(Design):
         weights: Array = self.xp.full(self.n_rows, unit) if given is None else given * unit
         return weights
 
-    @cached_property
-    def absolute(self) -> Matrix:
-        return self.matrix.absolute()
-
     def __sizeof__(self) -> int:
         """Dask reads this, and would otherwise think that the rows cost nothing to move."""
         return int(8 * self.costs.entries)

@@ -29,7 +29,7 @@ class Preconditioning:
         self.design, width, outputs = design, design.n_columns + 1, design.classes.outputs
         self.block_rows = min(_BLOCK_ROWS_EACH * width, design.n_rows)
         self.block_passes, self.common = math.inf, 0
-        if outputs > 1 and not design.costs.sparse and outputs * width**2 <= MATRIX_LIMIT**2:
+        if not design.costs.sparse and outputs * width**2 <= MATRIX_LIMIT**2:
             each = design.costs.gram * self.block_rows / design.n_rows + factor_cost(width)
             self.block_passes = max(outputs * each / pass_cost(design), 5)
         elif outputs == 1 and design.costs.sparse:

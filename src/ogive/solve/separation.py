@@ -6,7 +6,7 @@ down: each round solves it on those, checks the answer on all rows, and adds the
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,24 +17,27 @@ from ogive.solve.problem import Problem
 from ogive.solve.records import Separation, with_intercept
 
 _ROUNDS = 200
+_LIKELY = 1e-3
 
 
 def find_separation(problem: Problem, coef: Floats, step: Floats) -> Separation | None:
     """`coef` and the Newton `step` from it only guide the search. The answer is verified on all rows."""
     search = _Search(problem, coef)
     everything = np.ones(len(search.columns), bool)
-    # Under separation the step keeps its length in the separating columns, and dies away in the others.
-    weights = search.importance(step)
-    likely = weights >= 1e-3 * weights.max()
     found = search.completely_by_coef
-    if found is None and not likely.all():
-        found = search.widest(likely)
-    if found is None:
-        found = search.widest(everything)
+    # Under separation, the separating columns keep their long steps, and come to dwarf the others.
+    weights = search.importance(step if found is None else coef)
+    likely = weights >= (_LIKELY if found is None else 10 * _LIKELY) * weights.max()
+    if not likely.all():
+        fewer = search.widest(likely)
+        if fewer is not None and (found is None or fewer[1].pairs_ahead == found[1].pairs_ahead):
+            found = fewer
+    found = found or search.widest(everything)
     if found is None:
         return None
     direction, margins = found
-    weights = search.importance(coef if margins.pairs_ahead == margins.pairs else step)
+    if margins.pairs_ahead == margins.pairs:
+        weights = search.importance(coef)
     used = search.importance(search.padded(direction)) > 0
     used = search.fewest(used, weights, margins.pairs_ahead)
     return Separation(search.columns[used], margins.rows_ahead, margins.pairs_ahead == margins.pairs)
@@ -57,6 +60,7 @@ class _Search:
         self.centre = np.where(far, moments.mean, 0.0)
         scale = np.sqrt(moments.variance + (moments.mean - self.centre) ** 2)
         self.scale = np.append(1.0, np.where(scale > 0, scale, 1.0))
+        self.sizes = np.append(1.0, np.sqrt(moments.variance + moments.mean**2))
         self.batch = max(3 * self.lower.size // 2, 100)
         self.constraints: list[Any] = []
         self.seen: set[bytes] = set()
@@ -66,7 +70,10 @@ class _Search:
         allowed = ((guess <= 0) | (self.upper > 0)) & ((guess >= 0) | (self.lower < 0))
         complete = allowed.all() and not margins.behind and margins.pairs_ahead == margins.pairs
         self.completely_by_coef = (guess, margins) if complete else None
-        self.whole_pull = self._margins(np.zeros(self.lower.shape), with_pull=True).pull
+
+    @cached_property
+    def whole_pull(self) -> Floats | None:
+        return self._margins(np.zeros(self.lower.shape), with_pull=True).pull
 
     def _every_class(self, values: Floats) -> Floats:
         return np.pad(values, ((0, 0), (self.baseline, 0)))
@@ -83,7 +90,10 @@ class _Search:
         return np.nan_to_num(importance)
 
     def _margins(self, direction: Floats, with_pull: bool = False) -> Margins:
-        task = partial(measure_margins, direction=direction, keep=self.batch, with_pull=with_pull)
+        typical = float((self.sizes @ np.abs(direction)).max())
+        task = partial(
+            measure_margins, direction=direction, typical=typical, keep=self.batch, with_pull=with_pull
+        )
         return merge_margins(self.design.gather(task), self.batch)
 
     def _remember(self, margins: Margins, everything: bool = False) -> bool:
