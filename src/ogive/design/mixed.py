@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,10 @@ class MixedMatrix(HostMatrix):
     def __init__(self, dense: DenseMatrix, places: Indices, sparse: SparseMatrix) -> None:
         self.dense, self.places, self.sparse = dense, places, sparse
         self.shape = sparse.shape
-        self.operands = (None, dense.values.T, places, *sparse.operands[3:])
+
+    @cached_property
+    def operands(self) -> tuple[Any, ...]:  # type: ignore[override]
+        return None, self.dense.values.T, self.places, *self.sparse.operands[3:]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return MixedMatrix, (self.dense, self.places, self.sparse)

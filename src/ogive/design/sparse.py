@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from ogive.kernels import sparse as kernels
 from ogive.kernels.threads import over_ranges
 
 _COLUMN_LIMIT = 2**31 - 1
+# In a longer row, one mispredicted branch is too little to be worth a copy.
+_SHORT_ROW = 40
 
 
 def sparse_costs(n: int, p: int, entries: int, pairs: float, outputs: int) -> Costs:
@@ -35,10 +37,33 @@ class SparseMatrix(HostMatrix):
         self.starts = read_only(starts.astype(np.uint64, copy=False))
         self.indices = read_only(indices.astype(np.uint32, copy=False))
         self.data = None if data is None else read_only(data)
-        self.order = np.empty(self.shape[0], np.uint16)
-        kernels.order_by_length(self.starts, self.order)
         self._arrays = (self.starts, self.indices, self.data)
-        self.operands = (None, None, None, *self._arrays, self.order, kernels.BLOCK)
+
+    @cached_property
+    def _packed(self) -> tuple[Array, Array, Array | None, Array]:
+        """The rows as `kernels.sparse.pack` stores them, and their order. Only short, uneven rows move."""
+        n = self.shape[0]
+        if self.indices.size > _SHORT_ROW * n or not self._lengths.size or not np.ptp(self._lengths):
+            return *self._arrays, np.resize(np.arange(kernels.BLOCK, dtype=np.uint16), n)
+        starts, order = np.zeros(n + 1, np.uint64), np.empty(n, np.uint16)
+        kernels.order_by_length(self.starts, order)
+
+        def packed(values: Array) -> Array:
+            out = np.empty(values.size, values.dtype)
+            over_ranges(
+                partial(kernels.pack, self.starts, values, order, starts, out),
+                n,
+                self._sweep_cost,
+                kernels.BLOCK,
+            )
+            return read_only(out)
+
+        indices, data = packed(self.indices), None if self.data is None else packed(self.data)
+        return read_only(starts), indices, data, order
+
+    @cached_property
+    def operands(self) -> tuple[Any, ...]:  # type: ignore[override]
+        return None, None, None, *self._packed, kernels.BLOCK
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SparseMatrix, (*self._arrays, self.shape[1])
@@ -74,10 +99,14 @@ class SparseMatrix(HostMatrix):
         return any(over_ranges(run, self.shape[0], 2 * self.indices.size))
 
     @cached_property
-    def _pairs(self) -> float:
+    def _lengths(self) -> Floats:
+        """Those of about a thousand rows."""
         stride = max(self.shape[0] // 1024, 1) | 1
-        lengths = (self.starts[1::stride] - self.starts[:-1:stride]).astype(np.float64)
-        return float(lengths @ lengths) * stride
+        return (self.starts[1::stride] - self.starts[:-1:stride]).astype(np.float64)
+
+    @cached_property
+    def _pairs(self) -> float:
+        return float(self._lengths @ self._lengths) * self.shape[0] / max(self._lengths.size, 1)
 
     def costs(self, outputs: int) -> Costs:
         return sparse_costs(*self.shape, self.indices.size, self._pairs, outputs)
@@ -99,7 +128,7 @@ class SparseMatrix(HostMatrix):
 
         def run(lo: int, hi: int) -> Floats:
             out = np.zeros((p + 1, p + 1))
-            kernels.add_half_gram(*self._arrays, self.order, weights, out, lo, hi)
+            kernels.add_half_gram(*self._packed, weights, out, lo, hi)
             return out
 
         # Each thread needs a matrix of its own, which pays only if it has more to do than to fill it.
@@ -116,7 +145,7 @@ class SparseMatrix(HostMatrix):
     def _fill_moments(self, weights: Floats, centre: Floats | None, out: Floats) -> None:
         def run(lo: int, hi: int) -> Floats:
             sums = np.zeros((self.shape[1] + 1, 2 if centre is None else 3))
-            sums[0] = kernels.add_moments(*self._arrays, self.order, weights, centre, sums[1:], lo, hi)
+            sums[0] = kernels.add_moments(*self._packed, weights, centre, sums[1:], lo, hi)
             return sums
 
         sums = total(over_ranges(run, self.shape[0], self._sweep_cost, kernels.BLOCK))

@@ -8,7 +8,8 @@ from ogive.arrays import Array, Floats
 from ogive.kernels.jit import formula, kernel, ordered_kernel
 from ogive.kernels.lanes import prefetch
 
-# Rows are visited in blocks of this many, each in order of length.
+# Within blocks of this many, rows are packed in order of length, so that the end of each is predictable.
+# A kernel that takes `order` reads packed rows: the one stored at a turn is row `order[turn]` of its block.
 BLOCK = 512
 _LENGTHS = 64
 
@@ -21,7 +22,7 @@ def _length(starts: Array, row: int) -> int:
 
 @kernel
 def order_by_length(starts: Array, order: Array) -> None:
-    """Within each block, list the rows from short to long, so that the end of each is predictable."""
+    """Within each block, list the rows from short to long."""
     places = np.empty(_LENGTHS + 1, np.int64)
     for first in range(0, order.size, BLOCK):
         size = min(BLOCK, order.size - first)
@@ -37,15 +38,22 @@ def order_by_length(starts: Array, order: Array) -> None:
             places[length] += 1
 
 
-@formula
-def look_ahead(starts: Array, indices: Array, data: Any, lo: int, size: int, turn: int) -> None:
-    """Fetch a share of the next block, since rows taken out of order are more than a processor foresees."""
-    following = np.int64(starts[np.uint64(lo + size)])
-    pace = (following - np.int64(starts[np.uint64(lo)])) // BLOCK + 1
-    for position in range(following + turn * pace, following + (turn + 1) * pace, 8):
-        prefetch(indices, position)
-        if data is not None:
-            prefetch(data, position)
+@kernel
+def pack(
+    starts: Array, values: Array, order: Array, new_starts: Array, new_values: Array, lo: int, hi: int
+) -> None:
+    """Store the rows' `values`, which are the indices or the data, in `order`. `lo` starts a block."""
+    kept, one = starts[lo], np.uint64(1)
+    for turn in range(lo, hi):
+        if turn % BLOCK == 0:
+            for position in range(np.int64(starts[turn]), np.int64(starts[min(turn + BLOCK, hi)]), 8):
+                prefetch(values, position)
+        i = np.uint64(turn - turn % BLOCK) + order[turn]
+        k, end = starts[i], starts[i + one]
+        while k < end:
+            new_values[kept] = values[k]
+            kept, k = kept + one, k + one
+        new_starts[turn + 1] = kept
 
 
 @kernel
@@ -98,12 +106,9 @@ def add_moments(
     total = 0.0
     for turn in range(lo, hi):
         i = np.uint64(turn - turn % BLOCK) + order[turn]
-        look_ahead(
-            starts, indices, data, turn - turn % BLOCK, min(BLOCK, hi - turn + turn % BLOCK), turn % BLOCK
-        )
         w = weights[i]
         total += w
-        k, end = starts[i], starts[i + np.uint64(1)]
+        k, end = starts[turn], starts[turn + 1]
         while k < end:
             j, x = indices[k], 1.0 if data is None else data[k]
             if centre is not None:
@@ -123,11 +128,8 @@ def add_half_gram(
     one = np.uint64(1)
     for turn in range(lo, hi):
         i = np.uint64(turn - turn % BLOCK) + order[turn]
-        look_ahead(
-            starts, indices, data, turn - turn % BLOCK, min(BLOCK, hi - turn + turn % BLOCK), turn % BLOCK
-        )
         out[0, 0] += 0.5 * weights[i]
-        k, end = starts[i], starts[i + one]
+        k, end = starts[turn], starts[turn + 1]
         while k < end:
             j, x = indices[k] + one, 1.0 if data is None else data[k]
             weighted = weights[i] * x

@@ -12,7 +12,6 @@ from ogive.arrays import Array, Floats
 from ogive.kernels.elementary import compensated_add, exp_negative, log1p_unit, minus
 from ogive.kernels.jit import formula, kernel, ordered_kernel, part
 from ogive.kernels.lanes import LANES, load, prefetch, spread, store, totals
-from ogive.kernels.sparse import look_ahead
 
 # What a sweep does with z = A v, and with its array of one number per row.
 LOSS = 0  # sums the loss, writes the curvatures, and gives the gradient
@@ -125,10 +124,9 @@ def _sparse_forward(
 ) -> None:
     first = np.uint64(lo)
     for turn in range(size):
-        look_ahead(starts, indices, data, lo, size, turn)
         i = order[first + np.uint64(turn)]
         total = 0.0
-        k, end = starts[first + i], starts[first + i + np.uint64(1)]
+        k, end = starts[first + np.uint64(turn)], starts[first + np.uint64(turn + 1)]
         while k < end:
             total += v[indices[k]] if data is None else v[indices[k]] * data[k]
             k += np.uint64(1)
@@ -143,7 +141,7 @@ def _sparse_backward(
     for turn in range(size):
         i = order[first + np.uint64(turn)]
         value = z[i]
-        k, end = starts[first + i], starts[first + i + np.uint64(1)]
+        k, end = starts[first + np.uint64(turn)], starts[first + np.uint64(turn + 1)]
         while k < end:
             out[indices[k]] += value if data is None else value * data[k]
             k += np.uint64(1)
