@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ogive.model.result import Fit
 
+# Worded so that it is also true for callers of the estimators and the like, which have no such option.
+LEAVE_OUT = "leave out those rows, as ogive.fit and ogive.logit do with missing='drop'"
+
 
 class OgiveError(Exception):
     """The base of every error that Ogive raises on purpose."""

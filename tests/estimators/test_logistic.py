@@ -142,7 +142,11 @@ def test_fit_can_be_saved(tmp_path):
         ({}, {"y": expit(X[:, 0]), "sample_weight": 2}, "continuous"),
         ({}, {"X": np.ma.masked_greater(X, 2)}, "NaN"),
         ({}, {"y": Y[:-1]}, "120 rows"),
-        ({}, {"X": np.where(X[7, 2] == X, np.nan, X)}, "NaN in row 7, column 'x2'. Fill it in, or leave"),
+        (
+            {},
+            {"X": np.where(X[7, 2] == X, np.nan, X)},
+            "NaN in row 7, column 'x2'. Fill in the gaps, or leave",
+        ),
     ],
 )
 def test_bad_input_is_named(params, data, message):

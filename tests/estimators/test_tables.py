@@ -73,3 +73,10 @@ def test_classes_are_sorted_whatever_order_a_categorical_declares():
 def test_scikit_learn_can_cross_validate_on_a_table():
     scores = [cross_val_score(LogisticRegression(), X, Y, cv=3) for X in (pd.DataFrame(COLUMNS), DUMMIES)]
     assert_allclose(*scores)
+
+
+@pytest.mark.parametrize("kind", [dict, pa.table, pl.DataFrame, pl.LazyFrame])
+def test_any_scorer_works_on_any_table(kind):
+    search = LogisticRegressionCV(Cs=2, cv=2, scoring="f1", use_legacy_attributes=False)
+    expected = search.fit(DUMMIES, Y).scores_
+    assert_allclose(search.fit(kind(COLUMNS), Y).scores_, expected)

@@ -12,7 +12,7 @@ from ogive.conventions.objective import Objective
 from ogive.conventions.registry import checked, find_tool, split_weights
 from ogive.design.matrix import Response
 from ogive.design.storage import real_array
-from ogive.model.data import read_data, without_option_to_drop
+from ogive.model.data import read_data
 from ogive.model.job import Job, open_job
 from ogive.model.labels import ClassCounts
 from ogive.model.options import Options
@@ -45,10 +45,7 @@ def fit_like(
     module = find_tool(tool)
     params, weights = split_weights(tool, params, weights)
     params, y = checked(module, params), _as_counts(tool, y)
-    with (
-        without_option_to_drop(),
-        open_job(X, y, Options(weights=weights, trials=trials, offset=offset), penalised=True) as job,
-    ):
+    with open_job(X, y, Options(weights=weights, trials=trials, offset=offset), penalised=True) as job:
         objective = module.read(params, Facts.of(job))
         if objective.kind == "one-vs-rest":
             return _one_against_rest(job, objective)

@@ -14,7 +14,6 @@ from ogive.conventions.objective import Objective
 from ogive.conventions.registry import TOOLS, checked, find_tool, split_weights
 from ogive.design.storage import real_array
 from ogive.errors import InputError
-from ogive.model.data import without_option_to_drop
 from ogive.model.job import open_job
 from ogive.model.options import Options, require_count
 from ogive.model.part import is_model_matrix
@@ -85,7 +84,7 @@ def translate(
     options = Options(weights=weights, trials=trials)
     if not labelled:
         y, options = _stand_in_labels(X, options)
-    with without_option_to_drop(), open_job(X, y, options, penalised=True) as job:
+    with open_job(X, y, options, penalised=True) as job:
         facts = Facts.of(job)
         counted = trials is not None or (is_model_matrix(X) and X.trials is not None)
         facts = replace(

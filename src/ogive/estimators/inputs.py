@@ -16,9 +16,10 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from ogive.arrays import Array, Floats, Indices
 from ogive.conventions.tools.sklearn import class_weights
+from ogive.design.chunks import is_lazy_frame
 from ogive.design.storage import is_sparse, real_array
 from ogive.errors import InputError
-from ogive.model.labels import distinct_labels, ordered_classes
+from ogive.model.labels import CLASS_LIMIT, distinct_labels, ordered_classes
 from ogive.model.part import is_table
 
 # Up to this many rows, one copy of a whole frame costs less than fetching its columns one by one.
@@ -35,7 +36,7 @@ def training_features(estimator: Any, X: Any) -> Any:
         return _checked(validate_data, estimator, X, accept_sparse=True, ensure_all_finite=False)
     from ogive.tables.columns import Table
 
-    names = Table(X).names
+    names = X.collect_schema().names() if is_lazy_frame(X) else Table(X).names
     estimator.n_features_in_, estimator.feature_names_in_ = len(names), np.array(names, object)
     return X
 
@@ -114,16 +115,18 @@ def _labels(given: Any) -> tuple[Array, Array]:
     if given is None:
         raise InputError("Logistic regression requires y to be passed, but the target y is None.")
     y = _checked(np.asarray, given)
-    plain = y.ndim == 1 and (y.dtype.kind in "biuU" or (y.dtype.kind == "f" and _whole(y)))
-    if not plain:
-        y = _checked(column_or_1d, given, warn=True)
-        _checked(check_array, y, ensure_2d=False, dtype=None, input_name="y")
-        _checked(check_classification_targets, y)
+    if y.ndim == 1 and y.dtype.kind in "biuUf":
+        classes = distinct_labels(y)
+        if 2 <= len(classes) <= CLASS_LIMIT and (y.dtype.kind != "f" or _whole(classes)):
+            return y, classes
+    y = _checked(column_or_1d, given, warn=True)
+    _checked(check_array, y, ensure_2d=False, dtype=None, input_name="y")
+    _checked(check_classification_targets, y)
     return y, ordered_classes(distinct_labels(y), None, None)
 
 
-def _whole(values: Array) -> bool:
-    return bool((np.rint(values) == values).all())
+def _whole(classes: Array) -> bool:
+    return all(label % 1 == 0 for label in classes.tolist())
 
 
 def _sample_weights(given: Any, count: int) -> Floats:

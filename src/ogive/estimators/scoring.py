@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,12 +70,18 @@ class FoldScorer:
 
     def _by_scorer(self, test: Indices, estimates: Sequence[Estimate], keywords: dict[str, Any]) -> Floats:
         scorer, model = _told_of_classes(scorer_of(self.scoring), self.targets.classes), LogisticRegression()
-        X = training_features(model, _safe_indexing(self.X.tocsr() if is_sparse(self.X) else self.X, test))
+        X = training_features(model, _take_rows(self.X, test))
         scores = []
         for estimate in estimates:
             model._adopt(estimate.fit(), self.targets.classes)
             scores.append(scorer(model, X, self.targets.y[test], **keywords))
         return np.array(scores, np.float64)
+
+
+def _take_rows(X: Any, rows: Indices) -> Any:
+    if isinstance(X, Mapping):
+        return {name: _safe_indexing(column, rows) for name, column in X.items()}
+    return _safe_indexing(X.tocsr() if is_sparse(X) else X, rows)
 
 
 def _told_of_classes(scorer: Any, classes: Any) -> Any:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,21 +14,19 @@ from sklearn.exceptions import ConvergenceWarning
 from ogive.conventions.tools import sklearn as convention
 from ogive.errors import ConvergenceError, InputError, SeparationError, listing
 from ogive.estimators.inputs import Targets
-from ogive.model.data import without_option_to_drop
 from ogive.model.job import Job, open_job
 from ogive.model.options import Options, require_count, require_number
 from ogive.model.result import Estimate
 from ogive.solve.records import Limits
 
-_DEFAULT_MAX_ITER = 100
+_DEFAULT_MAX_ITER, _USUAL = 100, Limits()
 # scikit-learn's tol limits the gradient, and the gap goes as its square, so this is tight enough for any.
 _LEAST_TOL = 1e-12
 
 
-@contextmanager
 def sklearn_job(
     params: Mapping[str, Any], X: Any, targets: Targets, penalised: bool, **extra: Any
-) -> Iterator[Job]:
+) -> AbstractContextManager[Job]:
     """The job that an estimator's `params` describe. Their `tol` can only tighten Ogive's own."""
     require_number("tol", params["tol"])
     require_count("max_iter", params["max_iter"], 0)
@@ -37,16 +35,15 @@ def sklearn_job(
             "The 'liblinear' solver does not support multiclass classification. Only binary classification "
             "is supported. Choose another solver, or wrap the estimator in OneVsRestClassifier."
         )
-    usual, cap = Limits(), params["max_iter"]
+    cap = params["max_iter"]
     options = Options(
         **convention.options(params),
         weights=targets.weights,
-        tol=min(max(params["tol"], _LEAST_TOL), usual.tol),
-        max_iter=max(cap, 1 if cap < _DEFAULT_MAX_ITER else usual.max_iter),
+        tol=min(max(params["tol"], _LEAST_TOL), _USUAL.tol),
+        max_iter=max(cap, 1 if cap < _DEFAULT_MAX_ITER else _USUAL.max_iter),
         **extra,
     )
-    with without_option_to_drop(), open_job(X, targets.labels, options, penalised) as job:
-        yield job
+    return open_job(X, targets.labels, options, penalised)
 
 
 @dataclass(frozen=True)

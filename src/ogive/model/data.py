@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -109,16 +108,3 @@ def summarise_classes(sums: Floats, classes: Array, kind: Kind, has_offset: bool
             )
         raise InputError(f"No row of class {listing(lost)} has a positive weight. Leave those rows out.")
     return Classes(sums[0] / total, kind != "symmetric", sums[1] / total if has_offset else None), total
-
-
-@contextmanager
-def without_option_to_drop() -> Iterator[None]:
-    """For interfaces that have no `missing`, so that their errors do not advise it."""
-    try:
-        yield
-    except InputError as error:
-        message = str(error).replace("Pass missing='drop' to leave", "Leave")
-        for advice, plain in (("to leave", "leave"), ("for", "leave out")):
-            message = message.replace(f"pass missing='drop' {advice}", plain)
-        error.args = (message,)
-        raise

@@ -15,7 +15,7 @@ from ogive.design.gpu import chosen_device
 from ogive.design.matrix import uncentred
 from ogive.design.rows import Rows
 from ogive.design.storage import real_array
-from ogive.errors import ConvergenceError, InputError, SeparationError, listing
+from ogive.errors import LEAVE_OUT, ConvergenceError, InputError, SeparationError, listing
 from ogive.kernels.threads import computing
 from ogive.model.data import Data, weighed
 from ogive.model.options import Options
@@ -267,9 +267,7 @@ def _locate_nonfinite(data: Data) -> InputError:
             row = before + fault.row if data.kept is None else int(data.kept[before + fault.row])
             where = f"in row {row:,}, column {data.names[fault.column]!r}"
             if np.isnan(fault.value):
-                return InputError(
-                    f"X has NaN {where}. Fill it in, or pass missing='drop' to leave such rows out."
-                )
+                return InputError(f"X has NaN {where}. Fill in the gaps, or {LEAVE_OUT}.")
             return InputError(f"X has an infinite value {where}.")
         before += fault.rows
     sizes = np.nan_to_num(data.design.column_sums(None)[1], nan=np.inf)

@@ -123,7 +123,7 @@ class Options:
 
 
 def require_number(name: str, value: Any, most: float = math.inf, positive: bool = False) -> None:
-    real = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
+    real = type(value) in (float, int) or (isinstance(value, Real) and not isinstance(value, bool))
     if not (real and 0 <= value <= most and value < math.inf and (value > 0 or not positive)):
         least = "above 0" if positive else "0 or more"
         span = f"a finite number, {least}" if most == math.inf else f"a number, {least} and at most {most:g}"
@@ -131,7 +131,8 @@ def require_number(name: str, value: Any, most: float = math.inf, positive: bool
 
 
 def require_count(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+    whole = type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
+    if not whole or int(value) < least:
         raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
 
 

@@ -13,7 +13,7 @@ from ogive.arrays import Array, Floats, Indices, Mask
 from ogive.design.gpu import moved, namespace, on_gpu
 from ogive.design.matrix import Matrix, Response
 from ogive.design.storage import as_matrix, is_sparse, real_array
-from ogive.errors import InputError
+from ogive.errors import LEAVE_OUT, InputError
 from ogive.model.labels import ClassCounts, distinct_labels, looks_continuous, read_labels
 from ogive.model.options import PER_ROW, Options
 
@@ -171,8 +171,7 @@ def _missing_labels(missing: Mask | None, y: Any, policy: str) -> dict[str, int]
     name = y if isinstance(y, str) else "y"
     if policy == "raise":
         raise InputError(
-            f"{name} is missing (NaN) in row {int(missing.argmax()):,}. "
-            "Pass missing='drop' to leave such rows out."
+            f"{name} is missing (NaN) in row {int(missing.argmax()):,}. Fill in the gaps, or {LEAVE_OUT}."
         )
     return {name: int(missing.sum())}
 

@@ -204,7 +204,8 @@ class Encoding(Record, frozen=True, dict=True):
         source = Table(table)
         source.require(self.inputs)
         columns = {name: source[name] for name in self.inputs}
-        blank = incomplete_rows(columns, "missing='nan' to predict NaN" if missing == "raise" else None)
+        remedy = "pass missing='nan' to predict NaN for those rows"
+        blank = incomplete_rows(columns, remedy if missing == "raise" else None)
         rows = Rows(columns, np.arange(source.n_rows), blank)
         advice = "Pass unseen='nan' to predict NaN there, or unseen='zero' to leave the term out."
         values = self.values(rows, advice if unseen == "raise" else None)
@@ -248,7 +249,7 @@ def incomplete_rows(columns: Mapping[str, Column], remedy: str | None) -> Mask |
     masks = [column.missing for column in columns.values() if column.missing is not None]
     if masks and remedy:
         where = describe_missing(missing_counts(columns))
-        raise InputError(f"Values are missing in {where}. Fill them in, or pass {remedy} for those rows.")
+        raise InputError(f"Values are missing in {where}. Fill them in, or {remedy}.")
     return reduce(np.logical_or, masks) if masks else None
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ogive.arrays import Array, Floats, Indices, Mask
 from ogive.design.blocks import Blocks
 from ogive.design.chunks import is_dask, is_lazy_frame
-from ogive.errors import InputError, listing
+from ogive.errors import LEAVE_OUT, InputError, listing
 from ogive.tables.columns import Column, Level, Table
 from ogive.tables.encoding import (
     Encoding,
@@ -234,7 +234,7 @@ def _complete_rows(
     check_policy("missing", missing, ("drop", "raise"))
     table.require(dict.fromkeys(names))
     columns = {name: table[name] for name in names}
-    lost = incomplete_rows(columns, "missing='drop'" if missing == "raise" else None)
+    lost = incomplete_rows(columns, LEAVE_OUT if missing == "raise" else None)
     if present is not None:
         if len(present) != table.n_rows:
             raise InputError(f"The table has {count_rows(table.n_rows)}, but y has {len(present):,}.")

@@ -14,7 +14,7 @@ from ogive.arrays import Floats
 from ogive.conventions.facts import Facts, with_kind
 from ogive.design.storage import is_sparse, real_array
 from ogive.errors import InputError, listing, suggestion
-from ogive.model.data import read_data, without_option_to_drop
+from ogive.model.data import read_data
 from ogive.model.job import Job, open_job
 from ogive.model.options import Options
 from ogive.model.part import is_table
@@ -50,7 +50,7 @@ def open_given(X: Any, y: Any, coef: Any, intercept: Any, options: Options) -> I
         coef = np.atleast_2d(real_array(coef.toarray() if is_sparse(coef) else coef, "coef"))
         coef = coef.T if coef.shape[1] == 1 and np.size(intercept) == 1 else coef
         options = replace(options, multinomial="symmetric" if len(coef) > 1 else None)
-    with without_option_to_drop(), open_job(X, y, options, penalised=True) as job:
+    with open_job(X, y, options, penalised=True) as job:
         if is_table(X) and not _covers(coef, intercept, job):
             job = Job(read_data(X, y, options, penalised=False), options)
         if not np.isfinite(job.data.design.moments.variance).all():

@@ -13,7 +13,6 @@ from ogive.arrays import Floats
 from ogive.conventions.tools import glmnet as convention
 from ogive.design.storage import real_array
 from ogive.errors import InputError, listing, suggestion
-from ogive.model.data import without_option_to_drop
 from ogive.model.job import Job, open_job
 from ogive.model.labels import ClassCounts
 from ogive.model.options import Options, require_choice, require_count, require_number
@@ -107,7 +106,7 @@ def open_rows(x: Any, y: Any, given: Mapping[str, Any]) -> Iterator[Job]:
         offset=given.get("offset"),
         multinomial="symmetric" if family == "multinomial" else None,
     )
-    with without_option_to_drop(), open_job(x, _response(y), options, penalised=True) as job:
+    with open_job(x, _response(y), options, penalised=True) as job:
         if family == "binomial" and len(job.data.classes) > 2:
             raise InputError(
                 f"y has more than two classes: {listing(job.data.classes)}. Pass family='multinomial'."

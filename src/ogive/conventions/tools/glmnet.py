@@ -9,7 +9,7 @@ import numpy as np
 
 from ogive.arrays import Floats, Mask
 from ogive.conventions.objective import Objective, flag
-from ogive.conventions.syntax import r_call, variable
+from ogive.conventions.syntax import Code, r_call, variable
 from ogive.design.storage import real_array
 from ogive.errors import InputError
 from ogive.model.options import require_choice, require_number
@@ -140,4 +140,5 @@ def write(draft: Draft) -> dict[str, Any]:
 def call(params: Mapping[str, Any], draft: Draft) -> str:
     y = "cbind(trials - y, y)" if draft.facts.counted else "y"
     weights, offset = variable("weights", draft.weighted()), variable("offset", draft.facts.has_offset)
-    return r_call("glmnet", "X", y, **params, weights=weights, offset=offset, thresh=1e-14)
+    control = Code(r_call("list", thresh=1e-14))
+    return r_call("glmnet", "X", y, **params, weights=weights, offset=offset, control=control)
