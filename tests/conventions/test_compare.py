@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 import statsmodels.api as sm
+import statsmodels.formula.api as smf
 import truth
 from glum import GeneralizedLinearRegressor
 from sklearn.linear_model import LogisticRegression
@@ -109,3 +111,29 @@ def test_a_setting_is_listed_even_where_another_hides_it(uneven):
     )
     causes = ogive.compare(X / 100, y, *fits).causes
     assert {cause.name for cause in causes} == {"penalty strength", "penalty type", "standardization"}
+
+
+def test_models_are_lined_up_with_a_table_by_name():
+    numbers, labels = truth.simulate(120, 2)
+    table = pd.DataFrame(numbers, columns=["a", "b"]).assign(g=list("uvw") * 40)
+    whole = table.assign(y=labels)
+    theirs = smf.logit("y ~ b + a + C(g)", whole).fit(disp=0)
+    assert not ogive.compare(table, labels, theirs, ogive.logit("y ~ g + a + b", whole)).causes
+    assert ogive.explain(table, labels, theirs).lam == 0
+    swapped = LogisticRegression(C=0.1, tol=1e-10).fit(table[["b", "a"]], labels)
+    assert (
+        ogive.compare(table[["a", "b"]], labels, swapped, ogive.fit(numbers, labels, lam=1 / 12)).causes == []
+    )
+    with pytest.raises(ogive.InputError, match="Pass the X that it was fitted to"):
+        ogive.explain(table[["a", "b"]].rename(columns={"b": "c"}), labels, swapped)
+
+
+def test_stopping_early_on_raw_columns_is_not_taken_for_a_ridge():
+    numbers, labels = truth.simulate(120, 4)
+    raw = (numbers + 3) * [1, 1000, 0.1, 30]
+    with pytest.warns(UserWarning, match="converge"):
+        short = LogisticRegression(solver="sag", random_state=0).fit(raw, labels)
+    found = ogive.explain(raw, labels, short)
+    assert found.status == "ambiguous" and "stopped early" in found.notes[0]
+    assert names(ogive.compare(raw, labels, short, ogive.fit_like("sklearn", raw, labels))) == ["convergence"]
+    assert "often stop far short" in ogive.explain(raw, labels, [1, 1e-3, -4, 0.1], -9).notes[0]

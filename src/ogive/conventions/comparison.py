@@ -144,7 +144,7 @@ def compare(
     data = (X, y), (X if X2 is None else X2, y if y2 is None else y2)
     with ExitStack() as stack:
         givens = [
-            stack.enter_context(open_given(*rows, *_one_row(*model.pair(rows[0]), models), options))
+            stack.enter_context(open_given(*rows, _one_row(model.suited_to(rows[0]), models), options))
             for model, rows in zip(models, data, strict=True)
         ]
         _require_comparable(*givens)
@@ -155,14 +155,15 @@ def compare(
         return _comparison(one, other, models[1].tool, cells, count if same_rows else None)
 
 
-def _one_row(coef: Any, intercept: Any, models: tuple[Model, Model]) -> tuple[Any, Any]:
+def _one_row(own: Model, models: tuple[Model, Model]) -> Model:
     """Beside a binary fit, two rows for two classes are read as their difference."""
     counts = [
         len(model.coef) if np.ndim(model.coef) == 2 and np.shape(model.coef)[1] > 1 else 1 for model in models
     ]
-    if sorted(counts) != [1, 2] or np.ndim(coef) != 2 or len(coef) != 2:
-        return coef, intercept
-    return np.diff(coef, axis=0), np.diff(intercept) if np.size(intercept) == 2 else intercept
+    if sorted(counts) != [1, 2] or np.ndim(own.coef) != 2 or len(own.coef) != 2:
+        return own
+    intercept = np.diff(own.intercept) if np.size(own.intercept) == 2 else own.intercept
+    return replace(own, coef=np.diff(own.coef, axis=0), intercept=intercept)
 
 
 def _require_comparable(first: Given, second: Given) -> None:
@@ -180,6 +181,8 @@ def _diagnose(given: Given, model: Model) -> _Side:
     if claim is not None and claim.kind == given.job.data.kind:
         side = _solved(side, replace(claim, fit_intercept=claim.fit_intercept or given.constant is not None))
     if side.gap > 1e-7 and (best := (verdict := judge(given)).best) is not None:
+        if verdict.stopped_early and side.objective is not None:
+            return side
         rivals = tuple(each.objective for each in verdict.candidates[1:])
         found = _solved(_Side(given, best.reading, lam_error=best.lam_error, rivals=rivals), best.objective)
         if found.gap <= min(side.gap / 100, UNSOLVED):

@@ -11,8 +11,9 @@ from ogive.arrays import Floats
 from ogive.conventions.facts import Facts
 from ogive.conventions.forensics.given import Given, open_given
 from ogive.conventions.forensics.hypotheses import Hypothesis
+from ogive.conventions.forensics.models import Model, is_model, read_model
 from ogive.conventions.forensics.optimum import optimum
-from ogive.conventions.forensics.verdict import UNSOLVED, Status, Verdict, judge
+from ogive.conventions.forensics.verdict import BADLY_SCALED, UNSOLVED, Status, Verdict, judge
 from ogive.conventions.registry import TOOLS
 from ogive.conventions.translation import Translation, written
 from ogive.errors import InputError
@@ -88,14 +89,17 @@ def explain(
     Args:
         X, y, weights, trials, offset: The data that they were fitted to, as for `ogive.fit`.
         coef: (p,), (K, p), (K - 1, p) against a reference class, or a mapping from the names of the columns.
-            If `intercept` is left out, it may come first.
+            If `intercept` is left out, it may come first. A fitted model that `compare` takes also serves.
         intercept: A number, or one for each row of `coef`. 0 or None means that the model has none.
 
     >>> X, y = [[0, 1], [1, 3], [2, 0], [3, 2], [4, 5]], [0, 1, 0, 1, 1]
     >>> explain(X, y, [0.657517, 1.312563], -2.951547).params["sklearn"]["C"]
     2.0
     """
-    with open_given(X, y, coef, intercept, Options(weights=weights, trials=trials, offset=offset)) as given:
+    if is_model(coef) and intercept is not None:
+        raise InputError("A fitted model holds its own intercept, so leave intercept out.")
+    model = read_model(coef, "coef").suited_to(X) if is_model(coef) else Model(coef, intercept)
+    with open_given(X, y, model, Options(weights=weights, trials=trials, offset=offset)) as given:
         return _explanation(given, judge(given))
 
 
@@ -173,6 +177,11 @@ def _notes(given: Given, verdict: Verdict) -> list[str]:
         notes.append(
             f"The constant column {given.job.data.names[given.constant]!r} is taken as the intercept."
         )
+    if verdict.stopped_early:
+        notes.append(
+            "A solver such as sag or saga that stopped early on these badly scaled columns would give much "
+            "the same coefficients, whatever its penalty."
+        )
     if not given.coef[1:].any():
         notes.append("Every coefficient is 0, as under any lasso or elastic net that is strong enough.")
     if best is not None and len({each.objective.standardize for each in verdict.candidates}) > 1:
@@ -192,6 +201,11 @@ def _notes(given: Given, verdict: Verdict) -> list[str]:
         and any(not each.objective.strength for each in verdict.candidates)
     ):
         notes.append("No penalty can be seen, but the coefficients are too rough to rule out a weak one.")
+    if verdict.status == "none" and given.spread > BADLY_SCALED:
+        notes.append(
+            f"The columns differ in size {given.spread:,.0f}-fold, and on such data lbfgs, sag and saga "
+            "often stop far short. To check, compare the model with the one from ogive.fit_like."
+        )
     if verdict.status == "none" and not given.has_intercept:
         notes.append("No intercept was given. If the model has one, pass it.")
     if verdict.status == "none" and given.job.data.kind != "binary":

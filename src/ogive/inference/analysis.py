@@ -19,7 +19,7 @@ from ogive.design.rows import Rows, class_probabilities
 from ogive.design.storage import as_matrix
 from ogive.errors import InputError
 from ogive.inference.likelihood import Likelihood, likelihood_of
-from ogive.inference.optimum import Optimum
+from ogive.inference.optimum import Optimum, aliased_rows
 from ogive.inference.origin import Columns, Origin
 from ogive.inference.predictions import prediction_columns
 from ogive.inference.profile import profile
@@ -175,7 +175,7 @@ class Analysis(Printed):
         require_choice("ci", ci, ("wald", "profile"))
         fit, reach, outputs = self.fit, critical_value(level), self._coef.shape[1]
         names, places = np.array([INTERCEPT, *fit.names]), self._places
-        aliased = np.append(False, np.isin(names[1:], fit.aliased))[places // outputs]
+        aliased = aliased_rows(fit.names, fit.aliased)[places // outputs]
         stacked = np.column_stack((np.atleast_1d(fit.intercept), np.atleast_2d(fit.coef)))[-outputs:]
         numbers = {"estimate": np.where(aliased, np.nan, stacked.T.ravel()[places])}
         with self._computing():

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from ogive.arrays import Floats
+from ogive.arrays import Floats, Mask
 from ogive.errors import InputError
 from ogive.model.job import Job
 from ogive.model.result import Estimate
@@ -45,6 +46,12 @@ class Optimum:
         return self.problem.to_raw(root.reshape(len(self.point.coef), -1)).reshape(root.shape)
 
 
+def aliased_rows(names: Sequence[str], aliased: Sequence[str]) -> Mask:
+    """Which rows of the coefficients, the intercept's first, are aliased."""
+    lost = set(aliased)
+    return np.array([False, *(name in lost for name in names)])
+
+
 def centred_coef(job: Job, estimate: Estimate) -> Floats:
     """The estimate in the solver's layout and coordinates."""
     return job.unit.from_raw(np.ascontiguousarray(estimate.stacked()[-job.data.design.classes.outputs :].T))
@@ -52,9 +59,10 @@ def centred_coef(job: Job, estimate: Estimate) -> Floats:
 
 def refine(job: Job, estimate: Estimate) -> tuple[Estimate, Optimum]:
     """Finish an unpenalised fit by exact Newton steps, which only lower the objective, so its gap holds."""
-    unpenalised, total = job.unit.scaled(0.0), job.data.total_weight
-    aliased = np.isin(job.data.names, estimate.aliased)
-    problem = replace(unpenalised, penalty=unpenalised.penalty.pinning(np.append(False, aliased)[:, None]))
+    problem, total = job.unit.scaled(0.0), job.data.total_weight
+    aliased = aliased_rows(job.data.names, estimate.aliased)
+    if estimate.aliased:
+        problem = replace(problem, penalty=problem.penalty.pinning(aliased[:, None]))
     if problem.penalty.pattern.pinned.all():
         raise InputError(
             "The model has no intercept and every column is zero, so there is nothing to estimate."
@@ -76,5 +84,5 @@ def refine(job: Job, estimate: Estimate) -> tuple[Estimate, Optimum]:
         trace.append(point.objective)
     certificate = replace(estimate.certificate, kkt=problem.violation(point))
     solution = Solution(point.coef, point.loss, point.objective, certificate, trace, point.coef)
-    refined = job.accept(problem, solution, 0.0, np.flatnonzero(aliased))
+    refined = job.accept(problem, solution, 0.0, np.flatnonzero(aliased[1:]))
     return refined, Optimum(problem, point, information, total)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.conventions.facts import Facts, with_kind
+from ogive.conventions.forensics.models import Model
 from ogive.design.storage import is_sparse, real_array
 from ogive.errors import InputError, listing, suggestion
 from ogive.model.data import read_data
@@ -22,6 +24,8 @@ from ogive.solve.problem import NotFinite
 
 _INTERCEPT_NAMES = ("(Intercept)", "Intercept", "intercept", "const")
 _DIGITS_SAMPLE = 500
+# statsmodels and glum write R's "raceblack" as "race[T.black]", "C(race)[T.black]" or "race[black]".
+_LEVEL = re.compile(r"^(C\((\w+)\)|([^[]+))\[(?:T\.)?(.*)\]$")
 
 
 @dataclass(frozen=True)
@@ -40,10 +44,18 @@ class Given:
     def has_intercept(self) -> bool:
         return bool(self.coef[0].any())
 
+    @property
+    def spread(self) -> float:
+        """The columns' largest root mean square over their smallest sd, with 1 for the intercept."""
+        moments = self.job.data.design.moments
+        largest = (moments.variance + moments.mean**2).max(initial=1.0)
+        return float(np.sqrt(largest / moments.variance[moments.variance > 0].min(initial=1.0)))
+
 
 @contextmanager
-def open_given(X: Any, y: Any, coef: Any, intercept: Any, options: Options) -> Iterator[Given]:
+def open_given(X: Any, y: Any, model: Model, options: Options) -> Iterator[Given]:
     """The shape of `coef` says which model it is, and whether a table's factors have a reference level."""
+    coef, intercept = model.coef, model.intercept
     if hasattr(coef, "to_dict") and np.ndim(coef) == 1 and is_table(X) and isinstance(coef.index[0], str):
         coef = coef.to_dict()
     if not isinstance(coef, Mapping):
@@ -55,7 +67,25 @@ def open_given(X: Any, y: Any, coef: Any, intercept: Any, options: Options) -> I
             job = Job(read_data(X, y, options, penalised=False), options)
         if not np.isfinite(job.data.design.moments.variance).all():
             raise NotFinite
+        if model.names is not None and job.data.encoding is not None:
+            coef = _in_order(coef, [str(name) for name in model.names], job.data.names)
         yield _lined_up(job, coef, intercept)
+
+
+def _in_order(coef: Floats, theirs: list[str], ours: list[str]) -> Floats:
+    """A model's coefficients in the order of the table. Where the names tell nothing, the position counts."""
+    if not len(theirs) == len(ours) == coef.shape[1]:
+        return coef
+    known = set(ours)
+    places = {name if name in known else _LEVEL.sub(r"\2\3\4", name): at for at, name in enumerate(theirs)}
+    if places.keys() == known:
+        return coef[:, [places[name] for name in ours]]
+    if any(places.get(name, at) != at for at, name in enumerate(ours)):
+        raise InputError(
+            f"The model's columns are {listing(theirs)}, but those of X are {listing(ours)}. "
+            "Pass the X that it was fitted to."
+        )
+    return coef
 
 
 def _covers(coef: Any, intercept: Any, job: Job) -> bool:

@@ -19,7 +19,10 @@ from ogive.model.result import Fit
 
 @dataclass(frozen=True)
 class Model:
-    """`params` are those of `tool`, if the model keeps them. A `scaled` one saw standardised columns."""
+    """`params` are those of `tool`, and `names` those of the columns, if the model keeps them.
+
+    A `scaled` one saw standardised columns.
+    """
 
     coef: Any
     intercept: Any
@@ -27,13 +30,15 @@ class Model:
     params: Mapping[str, Any] | None = None
     scaled: bool = False
     constant: int | None = None
+    names: Any = None
 
-    def pair(self, X: Any) -> tuple[Any, Any]:
-        """(coef, intercept) for this X, which may or may not hold the `constant` column that `coef` has."""
+    def suited_to(self, X: Any) -> Model:
+        """If X does not hold the `constant` column that `coef` has, that entry becomes the intercept."""
         coef, place = self.coef, self.constant
-        if place is not None and shape_of(X)[1:] != coef.shape[1:]:
-            return np.delete(coef, place, axis=1), coef[:, place]
-        return coef, self.intercept
+        if place is None or shape_of(X)[1:] == coef.shape[1:]:
+            return self
+        names = None if self.names is None else np.delete(self.names, place)
+        return replace(self, coef=np.delete(coef, place, axis=1), intercept=coef[:, place], names=names)
 
     def claim(self, facts: Facts) -> Objective | None:
         if self.tool is None or self.params is None:
@@ -48,6 +53,12 @@ class Model:
         if self.tool == "statsmodels":
             objective = replace(objective, fit_intercept=self.constant is not None)
         return replace(objective, strength=objective.lam(facts), summed=False).plainest()
+
+
+def is_model(value: Any) -> bool:
+    """A series, which has a shape, may have any attribute."""
+    fitted = isinstance(value, Fit) or hasattr(value, "fit") or hasattr(value, "params")
+    return fitted and not hasattr(value, "shape")
 
 
 def read_model(model: Any, name: str) -> Model:
@@ -74,15 +85,20 @@ def read_model(model: Any, name: str) -> Model:
 def _from_fit(fit: Fit, name: str) -> Model:
     if fit.kind == "one-vs-rest":
         raise InputError(f"{name} fits each class against the rest. Compare one class at a time.")
-    settings = fit.settings
+    settings, names = fit.settings, _names_of(fit)
     if settings.firth or settings.bounded or settings.penalty_factors:
-        return Model(fit.coef, fit.intercept)
+        return Model(fit.coef, fit.intercept, names=names)
     return Model(
         fit.coef,
         fit.intercept,
         "ogive",
         vars(settings) | {"multinomial": None if fit.kind == "binary" else fit.kind},
+        names=names,
     )
+
+
+def _names_of(fit: Fit) -> Any:
+    return None if fit.encoding is None else fit.names
 
 
 def _from_estimator(model: Any) -> Model:
@@ -98,7 +114,10 @@ def _from_estimator(model: Any) -> Model:
         params |= {"C": np.ravel(model.C_)[0], "l1_ratio": np.ravel(model.l1_ratio_)[0]}
     if hasattr(model, "alpha_"):
         params |= {"alpha": model.alpha_, "l1_ratio": model.l1_ratio_}
-    return Model(coef, model.intercept_, None if params.get("alpha_search") else tool, params)
+    names = getattr(model, "feature_names_", getattr(model, "feature_names_in_", None))
+    if isinstance(getattr(model, "fit_", None), Fit):
+        names = _names_of(model.fit_)
+    return Model(coef, model.intercept_, None if params.get("alpha_search") else tool, params, names=names)
 
 
 def _from_pipeline(steps: list[Any], name: str) -> Model:
@@ -113,7 +132,8 @@ def _from_pipeline(steps: list[Any], name: str) -> Model:
     scaler = before[0]
     coef = model.coef / scaler.scale_ if scaler.with_std else model.coef
     intercept = model.intercept - coef @ scaler.mean_ if scaler.with_mean else model.intercept
-    return replace(model, coef=coef, intercept=intercept, scaled=scaler.with_std)
+    names = getattr(scaler, "feature_names_in_", None)
+    return replace(model, coef=coef, intercept=intercept, scaled=scaler.with_std, names=names)
 
 
 def _from_statsmodels(results: Any) -> Model:
@@ -123,4 +143,6 @@ def _from_statsmodels(results: Any) -> Model:
     penalised = type(results).__name__.startswith(("L1", "Regularized")) or "elastic" in str(
         getattr(results, "method", "")
     )
-    return Model(coef, None, "statsmodels", None if penalised else {}, constant=place)
+    # It makes up names for the columns of an array.
+    names = results.model.exog_names if hasattr(results.params, "index") else None
+    return Model(coef, None, "statsmodels", None if penalised else {}, constant=place, names=names)

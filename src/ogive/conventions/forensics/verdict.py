@@ -25,15 +25,23 @@ _SAME = 0.03
 _SOLVED, UNSOLVED = 1e-4, 1e-2
 # "No penalty" is said only if any that is too weak to be seen has a C above this.
 _UNSEEN_COST = 30.0
+# From about this `Given.spread`, scikit-learn's solvers run out of steps.
+BADLY_SCALED = 100.0
+# On such columns, 100 passes of sag were seen to pass for a ridge with a C under 1e-3 and a misfit over 1e-3.
+_STOPPED_COST, _STOPPED_MISFIT = 0.1, 1e-4
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`best` is the objective to report. If ambiguous, it is kept only where its rivals share its penalty."""
+    """`best` is the objective to report. If ambiguous, it is kept only where its rivals share its penalty.
+
+    With `stopped_early`, the coefficients may instead be an early iterate of some other objective.
+    """
 
     status: Status
     best: Hypothesis | None
     candidates: list[Hypothesis]
+    stopped_early: bool = False
 
 
 def judge(given: Given) -> Verdict:
@@ -73,7 +81,20 @@ def _among(running: list[Hypothesis], given: Given) -> Verdict:
     if _hides_intercept(best):
         penalised = replace(best.objective, fit_intercept=True, intercept_penalty=1.0)
         rivals.append(replace(best, objective=penalised))
-    return Verdict("ambiguous" if rivals else "identified", best, [best, *rivals])
+    early = any(_like_early_stop(each, given) for each in (best, *rivals))
+    return Verdict("ambiguous" if rivals or early else "identified", best, [best, *rivals], early)
+
+
+def _like_early_stop(hypothesis: Hypothesis, given: Given) -> bool:
+    """Gradient steps from zero stay close to the path of a ridge on every raw coefficient."""
+    objective = hypothesis.objective
+    return (
+        objective.l1_ratio < 0.5
+        and not (objective.standardize or objective.free_intercept)
+        and hypothesis.misfit > _STOPPED_MISFIT
+        and objective.cost(Facts.of(given.job)) < _STOPPED_COST
+        and given.spread > BADLY_SCALED
+    )
 
 
 def _oddities(hypothesis: Hypothesis) -> tuple[bool, ...]:
