@@ -30,8 +30,7 @@ def births(tmp_path, monkeypatch):
     """Each test runs in a folder of its own that holds births.csv."""
     shutil.copy(Path(__file__).parents[2] / "examples/birthwt.csv", tmp_path / "births.csv")
     monkeypatch.chdir(tmp_path)
-    with pl.Config():  # streaming changes Polars' settings
-        yield pl.read_csv("births.csv")
+    return pl.read_csv("births.csv")
 
 
 @pytest.fixture

@@ -208,3 +208,21 @@ def test_jobs_past_the_limits_are_refused(run):
     assert "limit is 10,000" in run("fit wide.svm", 3).err
     pl.DataFrame({"y": np.arange(100_000) // 2, "x": 1.5}).write_csv("classes.csv")
     assert "limit is 1,000" in run("fit classes.csv -t y", 3).err
+
+
+@pytest.mark.parametrize("stream", ["", "--stream"])
+def test_na_is_a_level_once_it_is_named(run, births, stream):
+    births.with_columns(pl.col("race").replace(["black", "other", "white"], ["EU", "AS", "NA"])).write_csv(
+        "a.csv"
+    )
+    assert "--levels race=NA" in run("fit a.csv --formula 'low ~ race'").out
+    fitted = run(f"fit a.csv --formula 'low ~ race' --levels RACE=NA --save m.json --json {stream}").json
+    assert (fitted["rows"], fitted["references"]) == (189, {"race": "NA"})
+    scores = run("predict m.json a.csv").table["probability"].cast(float)
+    np.testing.assert_allclose(scores, births.select(pl.col("low").mean().over("race"))["low"])
+
+
+def test_an_unlabelled_row_of_totals_is_not_a_class(run, births):
+    numbers = births.drop("race")
+    pl.concat([numbers, numbers.sum()]).write_csv("a.csv")
+    assert "'59' on line 191, the sum of the rows above" in run("fit a.csv --target low --lam 1", 3).err

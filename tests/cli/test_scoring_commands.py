@@ -139,3 +139,12 @@ def test_exported_sql_and_onnx_give_the_probabilities(run, births, expected):
         for name in ("lwt", "race", "ui")
     }
     np.testing.assert_allclose(onnxruntime.InferenceSession("model.onnx").run(None, feed)[0][:, 1], expected)
+
+
+def test_scoring_in_slices_changes_no_score_and_no_count(run, births, monkeypatch):
+    run("fit births.csv --target low --save sliced.json")
+    births.with_columns(pl.col("race").replace("black", "new")).write_csv("new.csv")
+    whole = run("predict sliced.json new.csv --unseen nan").out
+    monkeypatch.setattr("ogive.cli.predict._SLICE_ROWS", 50)
+    assert run("predict sliced.json new.csv --unseen nan").out == whole
+    assert "'new' (26 rows)" in run("predict sliced.json new.csv", 3).err

@@ -1,3 +1,4 @@
+import os
 import tracemalloc
 
 import numpy as np
@@ -82,3 +83,12 @@ def test_fault_in_a_later_piece_is_placed(table, tmp_path):
     weights[-1] = -1
     with pytest.raises(ogive.InputError, match=r"In part \d+ of the data: weights is negative"):
         ogive.fit(pl.scan_parquet(tmp_path).select("b", "y"), "y", weights=weights)
+
+
+def test_polars_settings_are_put_back_and_the_users_own_are_kept(monkeypatch):
+    monkeypatch.setenv("POLARS_CSV_CHUNK_SIZE", "12345")
+    before, batches = dict(os.environ), chunks.frame_batches(pl.LazyFrame({"x": range(5000)}))
+    next(batches)
+    assert os.environ.keys() - before.keys() == {"POLARS_IDEAL_MORSEL_SIZE"}
+    batches.close()
+    assert os.environ == before

@@ -181,3 +181,12 @@ def test_partitions_under_one_encoding_equal_the_whole():
     assert learnt == ["ns(k)", "scale(x):g"]
     learnt = model_matrix("k > median(k) ~ offset(scale(x))", table).encoding.learnt_from_data
     assert learnt == ["offset(scale(x))", "k > median(k)"]
+
+
+def test_wide_pandas_frame_is_read_as_its_columns_are():
+    values = np.random.default_rng(0).normal(size=(30, 20)) * 9
+    frame = pd.DataFrame(values).astype({1: "int8", 2: "float32", 3: bool, 4: "Float64", 5: "int64"})
+    frame["g"], frame.loc[3, 7], frame.loc[8, 4] = ["a", "b", "c"] * 10, np.nan, None
+    whole, by_column = (model_matrix("~ .", table) for table in (frame, dict(frame.items())))
+    assert (whole.encoding, whole.dropped) == (by_column.encoding, {"4": 1, "7": 1})
+    assert_array_equal(whole.X, by_column.X)

@@ -5,9 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
-
-import polars as pl
+from typing import Any
 
 import ogive
 from ogive.cli import results
@@ -21,10 +19,6 @@ from ogive.errors import InputError, suggestion
 from ogive.model.options import Options
 from ogive.tables.encoding import describe_missing
 from ogive.tables.files.names import fold
-from ogive.tables.syntax import parse
-
-if TYPE_CHECKING:
-    from ogive.inference.analysis import Analysis
 
 _BY_COLUMN = {"penalty_factor": 1.0, "l2_factor": 1.0, "lower": float("-inf"), "upper": float("inf")}
 _PENALTY = ("l1_ratio", "standardize", "grouped", "intercept_penalty", "penalty_factor", "l2_factor")
@@ -145,26 +139,16 @@ def _fitted(args: Namespace, training: Training) -> Result:
     if _has_inference(args):
         options |= _given(args, ["weight_kind"])
         analysis = ogive.analyze(X, y, **options)
-        effects = _with_table(analysis, training, options) if args.marginal_effects else None
         table = {**_given(args, _TABLE), **training.keywords("cluster")}
-        return results.Analysed(analysis, table, args.cluster, bool(args.lr_tests), effects)
+        return results.Analysed(
+            analysis, table, args.cluster, bool(args.lr_tests), bool(args.marginal_effects)
+        )
     if args.cv:
         options |= _given(args, (*_GRID, "folds", "score", "seed")) | training.keywords("folds", "groups")
         return results.Validated(ogive.cross_validate(X, y, **options), args.select == "1se", training)
     if args.path:
         return results.Followed(ogive.path(X, y, **options, **_given(args, _GRID)))
     return results.Fitted(ogive.fit(X, y, lam=args.lam or 0.0, **options), training)
-
-
-def _with_table(analysis: Analysis, training: Training, options: dict[str, Any]) -> Analysis:
-    """Marginal effects move the raw columns, which a model matrix does not keep."""
-    if training.y is not None:
-        return analysis
-    encoding, table = training.X.encoding, training.source.table
-    unused = set(training.X.extra) - set(parse(encoding.formula).names())
-    table = pl.DataFrame([column[training.X.rows] for column in table if column.name not in unused])
-    options = {**options, "fit_intercept": True, "start": analysis.fit}  # the formula has the say
-    return ogive.logit(encoding.formula, table, levels=training.levels, **options)
 
 
 def _options(args: Namespace, training: Training) -> dict[str, Any]:

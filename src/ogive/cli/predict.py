@@ -5,8 +5,9 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,16 @@ from ogive.cli.failures import UsageError, located
 from ogive.cli.models import load_model
 from ogive.cli.output import check_outputs, tell
 from ogive.cli.scores import output_format, write_scores
-from ogive.cli.sources import is_streamed, open_stream, read_options
+from ogive.cli.sources import is_streamed, read_options
 from ogive.errors import InputError, listing
 from ogive.model.prediction import probabilities
 from ogive.model.result import Fit
 from ogive.progress import progress
 from ogive.tables.columns import as_level, level_text
-from ogive.tables.files import ReadOptions, Source, check_complete, read_table
+from ogive.tables.files import ReadOptions, Source, check_complete, read_table, scan_table
+
+# Polars copies a column to hand it over. Slices this long reuse their memory, and stay in cache.
+_SLICE_ROWS = 2**16
 
 
 def run(args: Namespace) -> None:
@@ -59,7 +63,7 @@ def _sources(args: Namespace, options: ReadOptions) -> Iterator[Source]:
     if not is_streamed(args, options):
         yield _noted(read_table(args.data, options))
         return
-    stream = open_stream(args, options)
+    stream = scan_table(args.data, options)
     # A bar costs a pass to count the rows, and would be in the way of scores that go to the same terminal.
     shown = sys.stderr.isatty() and not (args.output in (None, "-") and sys.stdout.isatty())
     with progress("Scoring", stream.count_batches()) if shown else nullcontext(lambda: None) as advance:
@@ -110,9 +114,13 @@ class _Scorer:
         offset = offset[:, 0] if offset is not None and len(args.offset) == 1 else offset
         if args.missing == "raise" and source.sparse is None:
             check_complete(source, source.table.columns, "--missing nan to leave their scores empty")
+        score = partial(fit.decision_function, unseen=args.unseen, missing=args.missing)
+        if isinstance(X, pl.DataFrame) and X.height > _SLICE_ROWS and offset is None:
+            with suppress(InputError):  # which is met again below, with its counts over all the rows
+                return np.concatenate([score(rows) for rows in X.iter_slices(_SLICE_ROWS)])
         try:
             with located(source.place):
-                return fit.decision_function(X, offset=offset, unseen=args.unseen, missing=args.missing)
+                return score(X, offset=offset)
         except InputError as error:
             batch = f", {source.place(0)} to {source.place(-1)}" if source.is_batch else ""
             raise InputError(f"{source.name}{batch}: {error}") from None

@@ -67,16 +67,13 @@ class Fitted:
 
 @dataclass(frozen=True)
 class Analysed:
-    """`options` are those of `Analysis.table`. `cluster` is the name of that column.
-
-    `effects` is the same analysis with its table at hand, if marginal effects are wanted.
-    """
+    """`options` are those of `Analysis.table`. `cluster` is the name of that column."""
 
     analysis: Analysis
     options: dict[str, Any]
     cluster: str | None
     wants_tests: bool
-    effects: Analysis | None
+    wants_effects: bool
 
     @property
     def fit(self) -> Fit:
@@ -87,9 +84,9 @@ class Analysed:
         tables = {"table": self.analysis.columns(**self.options)}
         if self.wants_tests:
             tables["lr_tests"] = _columns(self.analysis.lr_tests())
-        if self.effects is not None:
+        if self.wants_effects:
             options = {name: value for name, value in self.options.items() if name != "ci"}
-            tables["marginal_effects"] = _columns(self.effects.marginal_effects(**options))
+            tables["marginal_effects"] = _columns(self.analysis.marginal_effects(**options))
         return tables
 
     def summaries(self) -> list[Summary]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import gzip
 import io
 import json
+import os
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain
@@ -81,6 +83,11 @@ def _write_parquet(batches: Iterator[pl.DataFrame], file: IO[bytes], schema: pl.
         except Exception as error:  # Polars would wrap it, and its type decides the exit code
             faults.append(error)
 
-    register_io_source(produce, schema=schema).sink_parquet(file)
+    try:
+        register_io_source(produce, schema=schema).sink_parquet(file)
+    except pl.exceptions.ComputeError as error:  # which is how Polars reports a full disk
+        if not (code := re.search(r"\(os error (\d+)\)", str(error))):
+            raise
+        raise OSError(int(code[1]), os.strerror(int(code[1]))) from None
     if faults:
         raise faults[0]

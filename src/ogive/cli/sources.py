@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from argparse import Namespace
-
-import polars as pl
 
 from ogive.cli.failures import UsageError
 from ogive.errors import InputError
-from ogive.tables.files import ReadOptions, Stream, scan_table, should_stream
+from ogive.tables.files import ReadOptions, should_stream
 
 
 def read_options(args: Namespace) -> ReadOptions:
@@ -22,11 +19,3 @@ def read_options(args: Namespace) -> ReadOptions:
 
 def is_streamed(args: Namespace, options: ReadOptions) -> bool:
     return should_stream(args.data, options) if args.stream is None else bool(args.stream)
-
-
-def open_stream(args: Namespace, options: ReadOptions) -> Stream:
-    """Polars keeps dozens of pieces in flight, a gigabyte at its default sizes, so ask for smaller ones."""
-    os.environ.setdefault("POLARS_CSV_CHUNK_SIZE", str(2**20))
-    stream = scan_table(args.data, options)
-    pl.Config.set_streaming_chunk_size(max(stream.batch_rows // 8, 1))
-    return stream

@@ -15,7 +15,8 @@ from ogive.arrays import Array
 from ogive.cli.failures import UsageError, flag, located
 from ogive.cli.formulas import has_dot, parse_formula, respelt
 from ogive.cli.output import tell
-from ogive.cli.sources import open_stream, read_options
+from ogive.cli.sources import read_options
+from ogive.design.chunks import small_pieces
 from ogive.errors import InputError, listing, suggestion
 from ogive.model.labels import ordered_classes
 from ogive.model.result import column_names
@@ -29,7 +30,9 @@ from ogive.tables.files import (
     find_column,
     find_columns,
     read_table,
+    scan_table,
 )
+from ogive.tables.files.cells import MISSING
 from ogive.tables.files.names import fold
 from ogive.tables.formula import read_formula
 from ogive.tables.matrix import model_matrix
@@ -52,7 +55,6 @@ class Training:
     y: Any = None
     outcome: str | None
     event: Any = None
-    levels: dict[str, list[Any]] = field(default_factory=dict)
     per_row: dict[str, Any] = field(default_factory=dict)
     streamed: bool = False
 
@@ -91,12 +93,14 @@ def read_training(args: Namespace, streamed: bool = False, labelled: bool = True
     """Without `labelled`, the outcome is optional."""
     options, tree = read_options(args), None if args.formula is None else parse_formula(args.formula)
     roles = {role: name for role in _ROLES if isinstance(name := getattr(args, role, None), str)}
+    named = {name: first for each in args.levels for name, first in each.items() if MISSING & set(first)}
+    options = replace(options, named_levels=named)
     if tree is not None and not has_dot(tree):
         offsets = [part for name in args.offset for part in name.split(",")]
         options = replace(options, columns=[*tree.names(), *roles.values(), *offsets])
     table: Any
     if streamed:
-        stream = open_stream(args, options)
+        stream = scan_table(args.data, options)
         source, table = stream.sample(), stream.table
     else:
         source = read_table(args.data, options)
@@ -154,7 +158,6 @@ def _encoded(
     return Training(
         source=source,
         X=data,
-        levels=levels,
         outcome=data.response,
         event=event,
         per_row=per_row,
@@ -186,8 +189,9 @@ def _levels(args: Namespace, source: Source, table: Any, outcome: str | None) ->
     chosen = {_found("levels", name, source): first for each in args.levels for name, first in each.items()}
     levels = {}
     for name in {*chosen, *source.categorical}:
-        values = table.lazy().select(pl.col(_exactly(name)).unique()).collect(engine="streaming").to_series()
-        values = values.drop_nulls().sort()
+        with small_pieces(source.table.width):
+            distinct = table.lazy().select(pl.col(_exactly(name)).unique()).collect(engine="streaming")
+        values = distinct.to_series().drop_nulls().sort()
         if values.dtype == pl.String and not (numbers := values.cast(pl.Float64, strict=False)).has_nulls():
             values = values.gather(numbers.arg_sort())
         known = values.to_list()

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,6 +16,10 @@ from ogive.progress import progress
 
 # The entries of X in one piece of a stream: 32 MB of doubles.
 CHUNK_ENTRIES = 2**22
+# The entries, and the bytes of CSV, in one of the dozens of pieces that Polars keeps in flight.
+_POLARS_ENTRIES, _POLARS_BYTES = 2**18, 2**20
+# Held by the one reader that has changed Polars' settings, and will put them back.
+_polars_settings = threading.Lock()
 
 
 class Chunks(Protocol):
@@ -85,14 +92,38 @@ def is_lazy_frame(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("polars"), "LazyFrame", ()))
 
 
+@contextmanager
+def small_pieces(width: int) -> Iterator[None]:
+    """Meanwhile Polars streams rows of this width in little memory, where by default it takes a gigabyte.
+
+    Its settings are global, so they are put back afterwards, and any that the user has made are kept.
+    """
+    import polars as pl
+
+    if not _polars_settings.acquire(blocking=False):
+        yield
+        return
+    rows = max(_POLARS_ENTRIES // max(width, 1), 128)
+    sizes = {"POLARS_IDEAL_MORSEL_SIZE": rows, "POLARS_CSV_CHUNK_SIZE": _POLARS_BYTES}
+    added = {name: str(size) for name, size in sizes.items() if name not in os.environ}
+    try:
+        os.environ.update(added)
+        pl.Config.reload_env_vars()
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
+        pl.Config.reload_env_vars()
+        _polars_settings.release()
+
+
 def frame_batches(frame: Any) -> Iterator[Any]:
     """A Polars LazyFrame, a bounded number of rows at a time. There is always at least one batch."""
-    empty = True
-    for batch in frame.collect_batches(
-        chunk_size=max(CHUNK_ENTRIES // max(len(frame.collect_schema()), 1), 1)
-    ):
-        empty = False
-        yield batch
+    width, empty = max(len(frame.collect_schema()), 1), True
+    with small_pieces(width):
+        for batch in frame.collect_batches(chunk_size=max(CHUNK_ENTRIES // width, 1)):
+            empty = False
+            yield batch
     if empty:
         yield frame.clear().collect()
 

@@ -110,7 +110,8 @@ def _analysis(
     options = (Options if lam else _Identified).from_keywords(keywords)
     _check(options, lam, weight_kind)
     with open_job(X, y, options, penalised=lam > 0) as job:
-        origin = Origin(table, _rows_passed(X, y, table, job), job.data.design.n_rows, job.data.kept)
+        read = X.inputs if is_model_matrix(X) else None
+        origin = Origin(table, _rows_passed(X, y, table, job), job.data.design.n_rows, job.data.kept, read)
         weighting = Weighting(weight_kind, job.data.weighted, _trials(X, job, origin))
         estimate, optimum = job.solve(float(lam)), None
         if not (lam or estimate.settings.bounded):

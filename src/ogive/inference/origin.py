@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -29,6 +29,7 @@ class Origin:
     passed: int | None
     fitted: int
     kept: Indices | None
+    read: Mapping[str, Column] | None = None  # a model matrix's columns, on the rows fitted
 
     def column(self, given: Any, role: str) -> Column:
         """A column by name, or given whole, with an entry for each row passed or for each row fitted."""
@@ -53,9 +54,7 @@ class Origin:
         return column if rows is None else column.take(rows)
 
     def inputs(self, names: Iterable[str]) -> dict[str, Column]:
-        if self.table is None:
-            raise InputError("This needs the table, which a model matrix does not keep. Use ogive.logit.")
-        return {name: self.column(name, name) for name in names}
+        return {name: self.column(name, name) if self.read is None else self.read[name] for name in names}
 
     def frame(self, columns: Columns, like: Any = None) -> Any:
         """A pandas or Arrow table if `like`, or else the data, is one, and otherwise a Polars one."""

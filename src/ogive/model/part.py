@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -133,16 +133,8 @@ def _named_columns(X: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     from ogive.tables.columns import Table
 
     table = Table(X)
-    return without_columns(X, named.values()), given | {
-        key: table.native(name) for key, name in named.items()
-    }
-
-
-def without_columns(X: Any, names: Collection[str]) -> dict[str, Any]:
-    from ogive.tables.columns import Table
-
-    table = Table(X)
-    return {name: table.native(name) for name in table.names if name not in names}
+    columns = {argument: table.native(name) for argument, name in named.items()}
+    return table.without(named.values()), given | columns
 
 
 def _with_response(encoded: ModelMatrix, given: dict[str, Any]) -> dict[str, Any]:

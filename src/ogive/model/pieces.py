@@ -23,7 +23,7 @@ from ogive.errors import InputError
 from ogive.model.data import Data, class_sums, read_data, settle_classes, summarise_classes
 from ogive.model.labels import CLASS_LIMIT
 from ogive.model.options import PER_ROW, Options
-from ogive.model.part import Part, encode_table, read_part, without_columns
+from ogive.model.part import Part, encode_table, read_part
 from ogive.model.result import Kind
 
 if TYPE_CHECKING:
@@ -90,9 +90,10 @@ def _carried(argument: str) -> str:
 
 def _table_encoding(pieces: Chunks, given: dict[str, Any], options: Options, penalised: bool) -> Encoding:
     from ogive.tables.chunked import agreed_encoding
+    from ogive.tables.columns import Table
 
     def learn(table: Any) -> Encoding:
-        return encode_table(without_columns(table, named), options, penalised, None).encoding
+        return encode_table(Table(table).without(named), options, penalised, None).encoding
 
     named = [_carried(name) if is_lazy_frame(value) else value for name, value in given.items()]
     named = [name for name in named if isinstance(name, str)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Literal, TypeAlias
@@ -20,6 +20,9 @@ ValueKind: TypeAlias = Literal["number", "boolean", "text"]
 
 # Whole numbers closer together than this are coded by a look-up table, which is faster than a sort.
 _LOOKUP_SPAN = 1 << 16
+# pandas takes tens of microseconds to hand over a column. From this many columns, and up to this many
+# cells, it is quicker to copy all those of one type at once.
+_BULK_COLUMNS, _BULK_CELLS = 16, 2**22
 
 
 def level_text(level: Level) -> str:
@@ -156,6 +159,31 @@ class Table:
         if self._counts[name] > 1:
             raise InputError(f"The table has {self._counts[name]} columns named {name!r}. Rename them.")
         return self._source[self._keys[name]]
+
+    def without(self, names: Collection[str]) -> Any:
+        """The other columns, as something that `Table` reads."""
+        if _is(self._source, "pandas", "DataFrame"):
+            return self._source.iloc[:, [at for at, name in enumerate(self.names) if name not in names]]
+        return {name: self.native(name) for name in self.names if name not in names}
+
+    def columns(self, names: Iterable[str]) -> dict[str, Column]:
+        wanted = dict.fromkeys(names)
+        self.require(wanted)
+        short = self.n_rows * len(wanted) <= _BULK_CELLS and len(self._keys) == len(self.names)
+        if short and len(wanted) >= _BULK_COLUMNS and _is(self._source, "pandas", "DataFrame"):
+            self._read_numbers(wanted)
+        return {name: self[name] for name in wanted}
+
+    def _read_numbers(self, names: Collection[str]) -> None:
+        by_type: dict[object, list[int]] = {}
+        for position, dtype in enumerate(self._source.dtypes.tolist()):
+            if isinstance(dtype, np.dtype) and dtype.kind in "biuf" and self.names[position] in names:
+                by_type.setdefault(dtype, []).append(position)
+        for positions in by_type.values():
+            block = np.ascontiguousarray(self._source.take(positions, axis=1).to_numpy().T)
+            gaps = np.isnan(block).any(axis=1).tolist()
+            for position, values, has_gaps in zip(positions, block, gaps, strict=True):
+                self._read[self.names[position]] = _from_numbers(values) if has_gaps else Column(values)
 
     def __getitem__(self, name: str) -> Column:
         if name not in self._read:

@@ -101,7 +101,8 @@ class Encoding(Record, frozen=True, dict=True):
             raise InputError("The encoding's terms, features and inputs do not agree")
         vectors = 0
         for term in self.terms:
-            vectors += math.prod(term.widths[term.coded_span :]) - 1
+            if len(term.columns) != 1:
+                vectors += math.prod(term.widths[term.coded_span :]) - 1
             if vectors > MAX_VECTORS or term.columns.stop > MAX_COLUMNS:
                 raise InputError(
                     f"The term {term.label} takes the model past {MAX_COLUMNS:,} columns, or past "
@@ -184,6 +185,8 @@ class Encoding(Record, frozen=True, dict=True):
     def with_all_levels(self) -> Encoding:
         """The same terms with a column for every level. A Boolean stays one column."""
         boolean = [isinstance(feature, Factor) and feature.kind == "boolean" for feature in self.features]
+        if all(boolean[part.feature] for parts in self.layout for part in parts if part.reduced):
+            return self
         layout = [[Part(p.feature, p.reduced and boolean[p.feature]) for p in parts] for parts in self.layout]
         return replace(self, layout=tuple(map(tuple, layout)))
 
@@ -202,8 +205,7 @@ class Encoding(Record, frozen=True, dict=True):
         check_policy("unseen", unseen, ("raise", "nan", "zero"))
         check_policy("missing", missing, ("raise", "nan"))
         source = Table(table)
-        source.require(self.inputs)
-        columns = {name: source[name] for name in self.inputs}
+        columns = source.columns(self.inputs)
         remedy = "pass missing='nan' to predict NaN for those rows"
         blank = incomplete_rows(columns, remedy if missing == "raise" else None)
         rows = Rows(columns, np.arange(source.n_rows), blank)
@@ -270,6 +272,9 @@ def _unique(names: list[str]) -> list[str]:
 
 def _blocks(term: Term, values: Sequence[Values], rows: Rows) -> Iterator[Array | Codes]:
     """The leading factors share one code per row; every other feature multiplies that entry."""
+    if len(term.parts) == 1 and isinstance(own := values[term.parts[0].feature], list):
+        yield from own
+        return
     codes, width, span = None, 1, term.coded_span
     multipliers: list[list[Floats]] = []
     for position, (part, size) in enumerate(zip(term.parts, term.widths, strict=True)):

@@ -131,9 +131,12 @@ class Rows:
 
     def finite(self, expression: Expression, label: str) -> Floats:
         """The expression on each row, as a contiguous vector. It must be finite; blank rows get 0."""
-        with np.errstate(all="ignore"):
+        if isinstance(expression, Input):
             values = self._evaluate(expression)
-        values = np.ascontiguousarray(values) if np.ndim(values) else np.full(len(self), values)
+        else:
+            with np.errstate(all="ignore"):
+                values = self._evaluate(expression)
+            values = np.ascontiguousarray(values) if np.ndim(values) else np.full(len(self), values)
         return self.checked(values if self.blank is None else np.where(self.blank, 0.0, values), label)
 
     def checked(self, values: Floats, label: str) -> Floats:

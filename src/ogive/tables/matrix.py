@@ -48,7 +48,7 @@ class ModelMatrix:
 
     `y` holds labels, or successes out of `trials`. `classes` is the labels' order where one was declared.
     `rows` gives the positions of the rows kept, and `dropped` counts those missing a value, by column.
-    `extra` holds the kept rows of the columns named in `also`.
+    `extra` holds the kept rows of the columns named in `also`, and `inputs` those of every column read.
     """
 
     X: Blocks
@@ -60,6 +60,7 @@ class ModelMatrix:
     dropped: dict[str, int]
     encoding: Encoding
     extra: dict[str, Array]
+    inputs: Mapping[str, Column]
     _values: Sequence[Values]
 
     @property
@@ -73,7 +74,7 @@ class ModelMatrix:
     def with_all_levels(self) -> ModelMatrix:
         """The same data with a column for every level, as a penalised fit uses."""
         encoding = self.encoding.with_all_levels()
-        if encoding.layout == self.encoding.layout:
+        if encoding is self.encoding:
             return self
         return replace(self, X=encoding.blocks(self._values, Rows({}, self.rows)), encoding=encoding)
 
@@ -232,8 +233,7 @@ def _complete_rows(
     table: Table, names: Sequence[str], missing: Missing, present: Mask | None = None
 ) -> tuple[Rows, dict[str, int]]:
     check_policy("missing", missing, ("drop", "raise"))
-    table.require(dict.fromkeys(names))
-    columns = {name: table[name] for name in names}
+    columns = table.columns(names)
     lost = incomplete_rows(columns, LEAVE_OUT if missing == "raise" else None)
     if present is not None:
         if len(present) != table.n_rows:
@@ -323,5 +323,6 @@ def _build(encoding: Encoding, rows: Rows, dropped: dict[str, int], also: Sequen
         dropped=dropped,
         encoding=encoding,
         extra={name: _as_in_table(rows, name) for name in also},
+        inputs=rows.columns,
         _values=values,
     )

@@ -75,7 +75,7 @@ def check_predictors(source: Source, columns: Iterable[str]) -> list[str]:
 
 
 def check_outcome(source: Source, name: str) -> None:
-    """Refuse an outcome in which a stray cell, a slip of case or each amount would be a class of its own."""
+    """Refuse an outcome in which a stray cell, a slip of case, a total or each amount would be a class."""
     column = _Checked.of(source, name)
     values = column.values
     if name in source.categorical:
@@ -83,6 +83,9 @@ def check_outcome(source: Source, name: str) -> None:
     if values.dtype == pl.String:
         _check_numbers(column)
         _check_spelling(column)
+    if values.dtype.is_integer() and _ends_in_total(values):
+        cause = "the sum of the rows above. Delete that row if it holds totals."
+        raise column.refusal(values == values[-1], cause)
     if values.dtype == pl.String or values.dtype.is_integer():
         count = values.n_unique() - values.has_nulls()
         if count > _FEW_CLASSES and (single := values.is_unique() & values.is_not_null()).any():
@@ -111,6 +114,11 @@ def check_complete(source: Source, columns: Iterable[str], remedy: str) -> None:
 
 def _counts_rows(values: pl.Series) -> bool:
     return not values.null_count() and all((part.diff() == 1).all() for part in (values.head(20), values))
+
+
+def _ends_in_total(values: pl.Series) -> bool:
+    last, above = values[-1], values.head(-1)
+    return last is not None and last > 2 and last == above.sum() and not (above == last).any()
 
 
 def _check_numbers(column: _Checked) -> None:

@@ -51,6 +51,7 @@ class Column:
     categorical: bool = False
     numeric: bool = False
     levels: Sequence[str] | None = None
+    named_levels: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ def select_columns(header: Sequence[str], options: ReadOptions, empty: Iterable[
 
     dropped, forced = set(find_columns(options.drop, keys)), set(find_columns(options.categorical, keys))
     numeric, notes = set(options.numeric), []
+    named = {find(name): levels for name, levels in options.named_levels.items()}
     wanted = options.columns if options.columns is not None else [*options.numeric, *options.levels]
     if options.columns is None and not options.scoring:
         wanted = list(keys)
@@ -94,7 +96,14 @@ def select_columns(header: Sequence[str], options: ReadOptions, empty: Iterable[
             wanted.remove(ROW_NAMES)
             notes.append("dropped the unnamed first column as row names")
     columns = [
-        Column(key(name), name, find(name) in forced, name in numeric, options.levels.get(name))
+        Column(
+            key(name),
+            name,
+            find(name) in forced,
+            name in numeric,
+            options.levels.get(name),
+            named.get(name, ()),
+        )
         for name in dict.fromkeys(wanted if options.scoring else map(find, wanted))
         if find(name) not in dropped
     ]

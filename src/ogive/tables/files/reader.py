@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
+from ogive.design.chunks import small_pieces
 from ogive.errors import InputError
 from ogive.tables.files.content import (
     GZIP,
@@ -66,7 +67,9 @@ def scan_table(source: Location, options: ReadOptions = _DEFAULTS) -> Stream:
             return lazy_table(_parquet(content, options), describe(source))
         if kind in ("xlsx", "libsvm"):
             raise InputError(f"Only CSV and Parquet can be streamed, and this is {kind}.")
-        return lazy_table(stream_delimited(inspect_delimited(content, encoding, options)), describe(source))
+        file = inspect_delimited(content, encoding, options)
+        with small_pieces(len(file.layout.header)):
+            return lazy_table(stream_delimited(file), describe(source))
 
 
 def should_stream(source: Location, options: ReadOptions = _DEFAULTS) -> bool:

@@ -30,6 +30,7 @@ class ReadOptions:
     na: Sequence[str] = ()
     categorical: Sequence[str] = ()
     drop: Sequence[str] = ()
+    named_levels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # levels, even if like "NA"
     columns: Sequence[str] | None = None  # only these, in this order
 
     # For scoring: the model's text and numeric columns, which become the default of `columns`.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from ogive.design.chunks import small_pieces
 from ogive.errors import InputError
 from ogive.tables.files.cells import ANY_NUMBER
 from ogive.tables.files.content import reading
@@ -33,16 +34,20 @@ class Stream:
         return self.rows.select(self._column(at).alias(name) for at, name in enumerate(self.columns))
 
     @property
+    def width(self) -> int:
+        return 1 + len(self.ids) + len(self.columns)
+
+    @property
     def batch_rows(self) -> int:
-        return max(_BATCH_CELLS // (1 + len(self.ids) + len(self.columns)), 1000)
+        return max(_BATCH_CELLS // self.width, 1000)
 
     def count_batches(self) -> int:
-        with reading(self.name):
+        with reading(self.name), small_pieces(self.width):
             return -(-int(self.rows.select(pl.len()).collect(engine="streaming").item()) // self.batch_rows)
 
     def batches(self) -> Iterator[Source]:
         """Every row, in order."""
-        with reading(self.name):
+        with reading(self.name), small_pieces(self.width):
             empty = True
             for batch in self.rows.collect_batches(chunk_size=self.batch_rows, engine="streaming"):
                 if batch.height:
@@ -57,7 +62,7 @@ class Stream:
         That is the first value of a column that has none so far, and the first cell that makes a column of
         numbers text.
         """
-        with reading(self.name):
+        with reading(self.name), small_pieces(self.width):
             parts = [self.rows.head(self.batch_rows).collect(engine="streaming")]
             if parts[0].is_empty():
                 raise InputError("There are no rows of data below the header.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import shlex
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -84,10 +85,12 @@ def lazy_table(raw: Raw, name: str) -> Stream:
     chosen = select_columns(raw.header, typist.options, empty)
     text = {column.key for column in chosen.columns if _needs_typing(raw, column, schema[column.key])}
     rows = rows.with_columns(pl.col(key).cast(pl.String) for key in text)
-    censuses = rows.select(map(typist.census, text)).collect(engine="streaming")
+    censuses = rows.select(typist.of(c).census(c.key) for c in chosen.columns if c.key in text).collect(
+        engine="streaming"
+    )
     ids, notes = [pl.col(column.key).cast(pl.String) for column in chosen.ids], raw.notes + chosen.notes
     typed = {
-        column.name: typist.expression(column, Census(**censuses[column.key][0]), rows, notes)
+        column.name: typist.of(column).expression(column, Census(**censuses[column.key][0]), rows, notes)
         if column.key in text
         else pl.col(column.key)
         for column in chosen.columns
@@ -136,7 +139,7 @@ def _needs_typing(raw: Raw, column: Column, dtype: pl.DataType) -> bool:
 
 
 def _typed_series(raw: Raw, rows: pl.DataFrame, column: Column, notes: list[str]) -> pl.Series:
-    values, typist = rows[column.key], raw.typist
+    values, typist = rows[column.key], raw.typist.of(column)
     if _needs_typing(raw, column, values.dtype):
         if column.key in raw.pointed:
             typist = replace(typist, decimal=".", options=replace(typist.options, decimal=None))
@@ -156,6 +159,14 @@ def _is_whole(values: pl.Series) -> bool:
     return bool(((values == values.floor()) & (values.abs() < 2**53)).all())
 
 
+def _is_among_codes(distinct: pl.Series) -> bool:
+    """Whether "NA" stands beside other pairs of capitals, as North America and Namibia do."""
+    values = distinct.to_list() if 2 < len(distinct) <= 26 * 26 else []
+    return (
+        "NA" in values and 2 * sum(bool(re.fullmatch("[A-Z]{2}", text)) for text in values) > len(values) + 1
+    )
+
+
 def _from_text(
     text: pl.Series, lines: pl.Series, column: Column, typist: Typist, notes: list[str]
 ) -> pl.Series:
@@ -163,6 +174,9 @@ def _from_text(
     distinct = text.unique().drop_nulls()
     census = Census(**distinct.to_frame().select(typist.census(column.key)).item())
     expression = typist.expression(column, census, pl.LazyFrame([text, lines]), notes)
+    if "NA" in typist.missing - set(column.levels or ()) and _is_among_codes(distinct):
+        option = shlex.quote(f"{column.name}=NA")
+        notes.append(f"NA in {column.name!r} is missing, unless you name it as a level: --levels {option}")
     if 2 * len(distinct) > len(text) or distinct.is_empty():
         return text.to_frame().select(expression).to_series()
     typed = distinct.to_frame().select(expression).to_series()

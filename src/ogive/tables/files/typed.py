@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -37,10 +37,15 @@ class Typist:
     decimal: str | None
     separator: str
     unit: str = "line"
+    kept: frozenset[str] = frozenset()
 
     @property
     def missing(self) -> frozenset[str]:
-        return MISSING | {marker.strip() for marker in self.options.na}
+        return (MISSING - self.kept) | {marker.strip() for marker in self.options.na}
+
+    def of(self, column: Column) -> Typist:
+        """The typist of one column, in which a marker that was named as a level is not missing."""
+        return replace(self, kept=frozenset(column.named_levels))
 
     def census(self, key: str) -> pl.Expr:
         """One struct with the fields of `Census`, made of aggregates that stream."""
