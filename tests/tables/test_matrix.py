@@ -30,7 +30,6 @@ MAKERS = {
     "nullable": lambda data: pd.DataFrame(data).convert_dtypes(),
     "pandas-arrow": lambda data: pa.table(data).to_pandas(types_mapper=pd.ArrowDtype),
     "polars": pl.DataFrame,
-    "lazy": pl.LazyFrame,
     "arrow": pa.table,
     "chunked": lambda data: pa.concat_tables([pa.table(data)[:2], pa.table(data)[2:]]),
     "views": lambda data: pa.table(pl.DataFrame(data)),
@@ -190,3 +189,9 @@ def test_wide_pandas_frame_is_read_as_its_columns_are():
     whole, by_column = (model_matrix("~ .", table) for table in (frame, dict(frame.items())))
     assert (whole.encoding, whole.dropped) == (by_column.encoding, {"4": 1, "7": 1})
     assert_array_equal(whole.X, by_column.X)
+
+
+def test_a_lazy_frame_gets_the_encoding_of_the_whole_table():
+    assert model_matrix("y ~ x * g", pl.LazyFrame(FULL)).encoding == model_matrix("y ~ x * g", FULL).encoding
+    with pytest.raises(InputError, match="neither a number nor text"):
+        model_matrix("y ~ day", pl.LazyFrame(FULL).with_columns(day=pl.date(2020, 1, "k")))

@@ -27,12 +27,15 @@ def test_no_room_left(name, tmp_path, monkeypatch):
     table = {"x": [0.0, 1.0, 2.0, 3.0] * 5, "y": [0, 1, 0, 1] * 5}
     (tmp_path / "data.csv").write_text("x,y\n" + "0,0\n1,1\n2,0\n3,1\n" * 5)
     ogive.analyze(table, "y").fit.save("saved.json")
+    command = [*COMMANDS[name].split(), name]
+    assert main(command) == 0  # so that no import or compilation writes its cache under the limit
     (tmp_path / name).write_text("old")
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setattr(sys, "stderr", errors := io.StringIO())
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))  # a longer write fails, as on a full disk
     try:
-        code = main([*COMMANDS[name].split(), name])
+        code = main(command)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (code, errors.getvalue()) == (1, f"error: {name}: File too large.\n")
