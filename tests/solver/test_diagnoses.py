@@ -108,6 +108,15 @@ def test_aliasing_looks_only_at_rows_of_positive_weight_and_at_free_columns():
     assert ogive.fit(X, y, weights=np.arange(200) < 190, lam=0.1).aliased == ()
 
 
+@pytest.mark.parametrize("storage", STORAGES)
+def test_nested_factors_with_every_level_are_aliased_without_qr(storage, monkeypatch):
+    monkeypatch.delattr("ogive.solve.aliasing._eliminate")
+    towns, y = np.arange(2400) % 60, np.arange(2400) // 60 % 3 == 0
+    X = np.column_stack((np.eye(20)[towns // 3], np.eye(60)[towns]))
+    aliased = [19, *range(22, 80, 3)]
+    assert call(ogive.fit, storage, X, y).aliased == tuple(f"x{column}" for column in aliased)
+
+
 def test_too_many_unpenalised_columns_are_refused():
     import scipy.sparse
 

@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from ogive.arrays import Floats, Mask
+from ogive.arrays import Floats, Indices, Mask
 from ogive.design.margins import Margins, measure_margins, merge_margins
 from ogive.solve.problem import Problem
 from ogive.solve.records import Separation, with_intercept
 
 _ROUNDS = 200
 _LIKELY = 1e-3
+# Once separation is proven, a shorter list of columns is not worth a program with more entries than this.
+_NARROWING_ENTRIES = 30_000
 
 
 def find_separation(problem: Problem, coef: Floats, step: Floats) -> Separation | None:
@@ -28,7 +30,7 @@ def find_separation(problem: Problem, coef: Floats, step: Floats) -> Separation 
     # Under separation, the separating columns keep their long steps, and come to dwarf the others.
     weights = search.importance(step if found is None else coef)
     likely = weights >= (_LIKELY if found is None else 10 * _LIKELY) * weights.max()
-    if not likely.all():
+    if not likely.all() and (found is None or search.entries()[likely].sum() <= _NARROWING_ENTRIES):
         fewer = search.widest(likely)
         if fewer is not None and (found is None or fewer[1].pairs_ahead == found[1].pairs_ahead):
             found = fewer
@@ -88,6 +90,11 @@ class _Search:
         """How much each column moves the classes apart."""
         importance: Floats = np.ptp(self._every_class(coef[self.rows[1:]]), axis=1) * self.scale[1:]
         return np.nan_to_num(importance)
+
+    def entries(self) -> Indices:
+        """How many entries each column has in the known constraints."""
+        stored = np.concatenate([np.empty(0, np.intp), *(block.indices for block in self.constraints)])
+        return np.bincount(stored // self.lower.shape[1], minlength=len(self.rows))[1:]
 
     def _margins(self, direction: Floats, with_pull: bool = False) -> Margins:
         typical = float((self.sizes @ np.abs(direction)).max())
@@ -190,6 +197,9 @@ class _Search:
         too_few, enough = 0, len(order)
         # Usually every column is needed, so that is tried first.
         count = enough - 1
+        affordable = int(np.count_nonzero(self.entries()[order].cumsum() <= _NARROWING_ENTRIES))
+        if affordable < count:
+            enough, count = affordable + 1, affordable
         while enough - too_few > 1:
             allowed = np.isin(np.arange(len(used)), order[:count])
             found = self.widest(allowed)
