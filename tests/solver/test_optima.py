@@ -118,3 +118,30 @@ def test_large_fit_is_within_1e_8_on_every_storage(name):
         fit = call(ogive.fit, storage, X, y, **options)
         excess = objective(fit.coef, fit.intercept) / lowest - 1
         assert excess <= min(1e-8, fit.certificate.gap + 1e-13) and fit.certificate.gap <= 1e-6, storage
+
+
+@pytest.mark.parametrize("lam", [1e-10, 1e-6])
+def test_rare_columns_that_a_sample_lacks_cost_few_steps(lam):
+    X, y = simulate(30_000, 30, seed=1)
+    X[:, :3] = 0
+    X[np.flatnonzero(y == 1)[[10, 2000, 9000]], [0, 1, 2]] = 1
+    fit = ogive.fit(X, y, lam=lam, l1_ratio=1.0, max_iter=40)
+    assert Objective(X, y, lam=lam, l1_ratio=1.0).violation(fit.coef, fit.intercept) < 1e-6
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_offsets_that_saturate_nearly_every_row(classes):
+    X, y = simulate(1000, 40, classes)
+    offset = 3000 * np.random.default_rng(0).normal(size=1000 if classes == 2 else (1000, classes))
+    fit = ogive.fit(X, y, offset=offset)
+    assert Objective(X, y, offset=offset).violation(fit.coef, fit.intercept) < 1e-8
+
+
+@pytest.mark.parametrize("options", [{}, {"lam": 0.01, "standardize": True}])
+def test_certify_lets_a_constant_column_stand_in_for_the_intercept(options):
+    X, y = simulate(N, 3)
+    X = np.column_stack((X, np.full(N, 3.0)))
+    fit = ogive.fit(X, y, **options)
+    coef = fit.coef + np.array([0, 0, 0, 2])
+    assert ogive.certify(X, y, coef, fit.intercept - 6, **options).gap < 1e-12
+    assert not ogive.certify(X, y, coef, fit.intercept, **options).converged

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from ogive.arrays import Floats
 from ogive.errors import InputError
 from ogive.model.job import Job, open_job
 from ogive.model.options import Options, require_number
@@ -108,7 +109,7 @@ def certify(
     check_lam(lam, checked)
     with open_job(X, y, checked, penalised=lam > 0) as job:
         problem = job.unit.scaled(lam)
-        given = problem.from_raw(job.coefficients(coef, intercept))
+        given = problem.from_raw(_constants_absorbed(job, job.coefficients(coef, intercept)))
         if checked.firth:
             from ogive.solve.firth import FirthProblem, firth_certificate
 
@@ -116,6 +117,16 @@ def certify(
                 FirthProblem.of(identified(problem)[0], job.data.total_weight), given, job.limits
             )
         return certificate_of(problem, given, job.limits)
+
+
+def _constants_absorbed(job: Job, raw: Floats) -> Floats:
+    """Standardising holds a constant column at zero, but a free intercept can stand in for it."""
+    if job.terms.standardize and job.unit.penalty.pattern.loose[0].all():
+        moments = job.unit.design.moments
+        constant = moments.variance == 0
+        raw[0] += moments.mean[constant] @ raw[1:][constant]
+        raw[1:][constant] = 0.0
+    return raw
 
 
 def check_lam(lam: float, options: Options) -> None:

@@ -28,6 +28,8 @@ from ogive.solve.problem import NotFinite, Point
 _TYPICAL_PRODUCTS, _TYPICAL_REFRESHES = 60, 3
 # A sampled Hessian with r rows a coefficient cuts the excess by about r each step.
 _LEAST_ROWS_EACH = 40
+# A step has misled if it gains under this share of what it promised. After this many, steps are damped.
+_MISLED, _DAMP_AFTER = 0.05, 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +63,12 @@ class Curvature:
         self.model: Gram | Operator | None = None
         self.age = self.products = self.proof_rows = 0
         self.last_gain = math.inf
+        self.misled, self.damping = 0, 0.0
+
+    @cached_property
+    def _even_hessian(self) -> Floats:
+        """The Hessian if every row had a curvature of one, however saturated it is."""
+        return np.kron(self.design.gram(weighted=True), np.eye(self.design.classes.outputs))
 
     @cached_property
     def _preconditioning(self) -> Preconditioning:
@@ -81,7 +89,7 @@ class Curvature:
         )
 
     def _sample_size(self, rows: float) -> int:
-        """A sample saves less than it costs if it has over a third of the rows, or if they are very sparse."""
+        """A sample saves less than it costs if it has over a third of the rows, or they are very sparse."""
         design = self.design
         worthwhile = gram_cost(design) > 3 * design.costs.sweep or not design.costs.sparse
         limit = min(design.n_rows / 3, design.sample_limit) * worthwhile
@@ -90,16 +98,17 @@ class Curvature:
     def restart(self) -> None:
         """Keep the Hessian for a nearby problem on the same design."""
         self.last_gain, self.products, self.proof_rows = math.inf, 0, 0
+        self.misled, self.damping = 0, 0.0
 
     def exact_at(self, point: Point) -> bool:
         model = self.model
-        whole = isinstance(model, Gram) and model.design is self.design
+        whole = isinstance(model, Gram) and model.design is self.design and not model.damped
         return whole and model is not None and model.coef is point.coef and not model.rough
 
     def step(self, point: Point, penalty: Penalty, wanted: float, allowed: float) -> Step:
         """A Newton step. The solve will end at a gain of `wanted` and an absolute gap of `allowed`."""
         if self.iterative:
-            return _measured(point, penalty, self._iterate(point, penalty, wanted, allowed))
+            return measured(point, penalty, self._iterate(point, penalty, wanted, allowed))
         model = self.model
         if not isinstance(model, Gram) or (
             model.coef is not point.coef and (self.always_fresh or self.by_qr)
@@ -123,7 +132,7 @@ class Curvature:
 
     def _direction(self, model: Gram, point: Point, penalty: Penalty) -> Step:
         accuracy = 1e-7 if self.exact_at(point) else 1e-3
-        return _measured(point, penalty, model.direction(point, penalty, accuracy))
+        return measured(point, penalty, model.direction(point, penalty, accuracy))
 
     def _refresh(self, point: Point, penalty: Penalty) -> Gram:
         while True:
@@ -131,21 +140,25 @@ class Curvature:
             design = (
                 self.design if self.rows == self.design.n_rows else self.design.sample(self.rows, point.coef)
             )
-            model = self.model = Gram(design, point.coef, self.rough, self.by_qr)
+            model = self.model = Gram(design, point.coef, self.rough, self.by_qr and not self.damping)
             self.age = 0
+            if self.damping:
+                model.damp(self.damping * self._even_hessian)
             if self.approximate:
                 model.least_damping = 1e-6
-            if self._resolves(model, penalty) or not self.sharpen():
+            if self._resolves(model, point, penalty) or not self.sharpen():
                 return model
 
-    def _resolves(self, model: Gram, penalty: Penalty) -> bool:
+    def _resolves(self, model: Gram, point: Point, penalty: Penalty) -> bool:
         if model.rough and not _single_holds(model.diagonal):
             return False
         if penalty.pattern.smooth and not penalty.pattern.all_pinned:
             return model.smooth_factor(penalty)[1].least_pivot() > (1e-5 if model.rough else RESOLVABLE)
         if not math.isfinite(model.matrix.trace()):
             raise NotFinite
-        return True
+        # A sample can lack every row of a rare column, which then has no curvature to set its step by.
+        unseen = model.design is not self.design and (model.diagonal + penalty.l2 == 0)
+        return not (np.any(unseen) and penalty.subgradient(point.coef, point.gradient)[unseen].any())
 
     def sharpen(self) -> bool:
         """Climb one rung, if there is one."""
@@ -168,8 +181,25 @@ class Curvature:
         self.age, self.last_gain = self.age + 1, step.gain
         if isinstance(self.model, Operator):
             self._preconditioning.drift += math.sqrt(step.gain / old.objective)
-        elif self.model is not None and not self.always_fresh:
+            return
+        if step.gain > 1e-9 * old.objective and old.objective - new.objective < _MISLED * step.gain:
+            self._distrust(old, new)
+        elif self.damping:
+            self.damping, self.model = self.damping / 3, None
+        if self.model is not None and not self.always_fresh:
             self.model.learn(penalty, new.coef - old.coef, new.gradient - old.gradient)
+
+    def _distrust(self, old: Point, new: Point) -> None:
+        """The Hessian lacked rows that the step ran into: rare ones outside a sample, or saturated ones."""
+        self.misled += 1
+        if self.misled > 1 and self._sample_size(8 * self.rows) > self.rows:
+            self._use_rows(8 * self.rows)
+            self.model = None
+        elif self.misled > _DAMP_AFTER and not self.approximate:
+            # As much as would have made the step about as long as the part of it that was taken.
+            moved = (new.coef - old.coef).ravel()
+            needed = float((old.objective - new.objective) / (moved @ self._even_hessian @ moved))
+            self.damping, self.model = min(needed, 0.25) if needed > 0 else 0.0, None
 
     def _iterate(self, point: Point, penalty: Penalty, wanted: float, allowed: float) -> Floats:
         """Conjugate gradients, until it has spent what a better method would cost."""
@@ -187,6 +217,7 @@ class Curvature:
 
     def prove(self, point: Point, penalty: Penalty, step: Step, tol: float) -> Proof:
         """The certificate. A sample may lack a rare column, so only all rows can fail to give one."""
+        self.damping = 0.0
         while True:
             proof = self._prove_on_sample(point, penalty, step, tol)
             if self.proof_rows == self.design.n_rows or not (proof.fragile or proof.gap == math.inf):
@@ -221,5 +252,5 @@ def _single_holds(diagonal: Floats) -> bool:
     return bool(diagonal.max() < math.inf and np.min(diagonal, where=diagonal > 0, initial=1.0) > 1e-30)
 
 
-def _measured(point: Point, penalty: Penalty, move: Floats) -> Step:
+def measured(point: Point, penalty: Penalty, move: Floats) -> Step:
     return Step(move, float(np.vdot(point.gradient, move)) + penalty.change(point.coef, move))

@@ -41,8 +41,14 @@ class Gram:
             self.matrix = self.root.T @ self.root
         self.diagonal = self.matrix.diagonal().reshape(-1, coef.shape[1])
         self.least_damping = 1e-7 if rough else 1e-14
+        self.damped = False
         self._factored: tuple[Penalty, Indices | None, Factor] | None = None
         self._secants: list[tuple[Floats, Floats]] = []
+
+    def damp(self, extra: Floats) -> None:
+        """Add curvature that the loss lacks. The steps are then shorter, and prove nothing."""
+        self.matrix += extra
+        self.damped = True
 
     def product(self, step: Floats) -> Floats:
         flat = step.ravel()

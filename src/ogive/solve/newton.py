@@ -8,7 +8,7 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.solve.certificate import Proof, after_step
-from ogive.solve.curvature import Curvature, Step
+from ogive.solve.curvature import Curvature, Step, measured
 from ogive.solve.line_search import line_search
 from ogive.solve.penalty import EPSILON
 from ogive.solve.problem import NotFinite, Point, Problem
@@ -137,9 +137,7 @@ class _Run:
         proof = curvature.prove(self.point, self.problem.penalty, step, self.tol)
         if (proof.fragile or proof.gap == math.inf) and self.is_separated(step):
             return self.ended()
-        if proof.gap <= min(self.tol, ACCURACY) or (
-            proof.gap <= self.tol and step.gain <= _GAIN * self.point.objective
-        ):
+        if proof.gap <= self.tol and self._is_accurate(proof, step):
             needs_qr = proof.fragile and not curvature.by_qr and not self.exhausted
             return None if needs_qr and curvature.sharpen() else self._finished(proof, step)
         if self.exhausted:
@@ -153,6 +151,14 @@ class _Run:
                     None if self.is_separated(step) else proof, "rounding errors stopped its progress"
                 )
         return None
+
+    def _is_accurate(self, proof: Proof, step: Step) -> bool:
+        """An old Hessian can overstate a curvature that has since died away, so the proof's has a say too."""
+        if proof.gap <= ACCURACY:
+            return True
+        point = self.point
+        fresh = step if proof.step is None else measured(point, self.problem.penalty, proof.step)
+        return max(step.gain, fresh.gain / 2) <= _GAIN * point.objective
 
     def try_to_leap(self, step: Step) -> Solution | None:
         """An exact Newton step squares a small error, so the next point may need no Hessian of its own."""
