@@ -85,13 +85,13 @@ def with_dask_ml():
 
     client, X, y = on_cluster()
     with client:
-        for solver, tolerances in (("newton", [1e-1, 1e-2, 1e-3, 1e-4]), ("lbfgs", [1e1, 1e0, 1e-1, 1e-2])):
 
-            def fit(tol, solver=solver):
-                model = LogisticRegression(solver=solver, tol=tol, max_iter=1000).fit(X, y)
-                return model.coef_, model.intercept_
+        def fit(tol):
+            # Its L-BFGS needs several times as long on these correlated columns.
+            model = LogisticRegression(solver="newton", tol=tol, max_iter=1000).fit(X, y)
+            return model.coef_, model.intercept_
 
-            ladder(f"dask-ml {solver}", fit, tolerances)
+        ladder("dask-ml", fit, 10.0 ** -np.arange(0, 6))
 
 
 def with_spark():

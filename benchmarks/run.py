@@ -110,16 +110,20 @@ def measure(name, folder, peers, earlier):
     return {"target": target, "solvers": results}
 
 
+def fastest_peer(result):
+    counted = {peer: run for peer, run in result["solvers"].items() if run.get("excess", 1) <= TARGET}
+    counted.pop("ogive", None)
+    return min(counted, key=lambda peer: counted[peer]["seconds"], default=None)
+
+
 def show(name, result):
     own, *others = result["solvers"].items()
-    counted = {peer: run for peer, run in others if run.get("excess", 1) <= TARGET}
     line = (
         f"{name}: Ogive {own[1]['seconds']:.4g} s, {own[1]['megabytes']:.0f} MB, "
         f"excess {own[1]['excess']:.0e}"
     )
-    if counted:
-        fastest = min(counted, key=lambda peer: counted[peer]["seconds"])
-        ratio = counted[fastest]["seconds"] / own[1]["seconds"]
+    if fastest := fastest_peer(result):
+        ratio = result["solvers"][fastest]["seconds"] / own[1]["seconds"]
         line += (
             f"; {ratio:.1f}x {fastest} (target {result['target']}x)"
             if own[1]["excess"] <= TARGET
