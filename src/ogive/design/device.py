@@ -40,7 +40,7 @@ class DeviceMatrix(Matrix):
         else:
             entries = n * p
             sweep, gram = 0.003 * entries * min(outputs, 2) + 0.02 * n * outputs, entries * (0.01 + 5e-5 * p)
-        return Costs(sweep + _LATENCY, gram + _LATENCY / 4, entries, self.is_sparse)
+        return Costs(sweep + _LATENCY, gram, entries, self.is_sparse)
 
     def over_ranges(self, task: Callable[[int, int], Result], cost: float) -> list[Result]:
         return [task(0, self.shape[0])]
