@@ -208,3 +208,20 @@ def test_codes_equal_dummy_columns(options, classes):
     fit, expected = (ogive.fit(data, y, tol=1e-13, **options) for data in (table, written_out))
     np.testing.assert_allclose(fit.predict_proba(table), expected.predict_proba(written_out), atol=1e-5)
     assert fit.objective == pytest.approx(expected.objective, rel=1e-12)
+
+
+@pytest.mark.parametrize("options", [{}, {"lam": 0.1, "standardize": True}])
+def test_column_whose_squares_underflow_is_not_taken_for_zeros(options):
+    with pytest.raises(ogive.InputError, match="'x1' is so small"):
+        ogive.fit(X * np.where(np.arange(X.shape[1]) == 1, 1e-170, 1), Y, **options)
+
+
+def test_named_bound_must_be_one_number_a_column():
+    with pytest.raises(ogive.InputError, match="one number for 'x0'"):
+        ogive.fit(X, Y, lower={"x0": [1, 2]})
+
+
+def test_levels_in_any_ordered_collection_are_obeyed():
+    assert ogive.fit(X, Y, levels=pd.Index([1, 0])).classes.tolist() == [1, 0]
+    with pytest.raises(ogive.InputError, match="levels must be a list"):
+        ogive.fit(X, Y, levels={0, 1})

@@ -69,7 +69,7 @@ def weighed(matrix: Matrix, response: Response, classes: Array, kind: Kind) -> d
 
 
 def settle_classes(labels: Array, order: Sequence[Any] | None, options: Options) -> tuple[Array, Kind]:
-    if isinstance(options.levels, list | tuple | np.ndarray):
+    if options.levels is not None and not isinstance(options.levels, dict):
         order = list(options.levels)
     classes = ordered_classes(labels, order, options.event)
     kind: Any = options.multinomial or ("binary" if len(classes) == 2 else options.default_multinomial)

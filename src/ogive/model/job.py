@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -15,11 +15,11 @@ from ogive.design.gpu import chosen_device
 from ogive.design.matrix import uncentred
 from ogive.design.rows import Rows
 from ogive.design.storage import real_array
-from ogive.errors import LEAVE_OUT, ConvergenceError, InputError, SeparationError, listing
+from ogive.errors import ConvergenceError, InputError, SeparationError, listing
 from ogive.kernels.threads import computing
 from ogive.model.data import Data, weighed
+from ogive.model.nonfinite import locate_nonfinite
 from ogive.model.options import Options
-from ogive.model.part import nonfinite_rows
 from ogive.model.pieces import read_anywhere
 from ogive.model.result import Estimate, Fit, Frame
 from ogive.solve.problem import NotFinite, Problem, pose
@@ -35,7 +35,7 @@ def open_job(X: Any, y: Any, options: Options, penalised: bool) -> Iterator[Job]
         try:
             yield Job(data, options)
         except NotFinite:
-            raise _locate_nonfinite(data) from None
+            raise locate_nonfinite(data) from None
 
 
 class Job:
@@ -240,41 +240,3 @@ def _median_zero(coef: Floats, problem: Problem, rows: Any) -> Floats:
         axis=1, keepdims=True
     )
     return np.where(allowed, shifted, coef)
-
-
-@dataclass(frozen=True)
-class _Fault:
-    rows: int
-    row: int | None = None
-    column: int = 0
-    value: float = 0.0
-
-
-def _first_fault(rows: Rows) -> _Fault:
-    suspects = nonfinite_rows(rows.matrix)
-    if not len(suspects):
-        return _Fault(rows.n_rows)
-    row = int(suspects[0])
-    values = rows.matrix.to_host(rows.matrix.block(row, row + 1))[0]
-    column = int(np.isfinite(values).argmin())
-    return _Fault(rows.n_rows, row, column, float(values[column]))
-
-
-def _locate_nonfinite(data: Data) -> InputError:
-    before = 0
-    for fault in data.design.gather(_first_fault):
-        if fault.row is not None:
-            row = before + fault.row if data.kept is None else int(data.kept[before + fault.row])
-            where = f"in row {row:,}, column {data.names[fault.column]!r}"
-            if np.isnan(fault.value):
-                return InputError(f"X has NaN {where}. Fill in the gaps, or {LEAVE_OUT}.")
-            return InputError(f"X has an infinite value {where}.")
-        before += fault.rows
-    sizes = np.nan_to_num(data.design.column_sums(None)[1], nan=np.inf)
-    if sizes.max() < 1e100:
-        return InputError(
-            "The objective overflows: the offset, the coefficients given, or the penalty is too large."
-        )
-    return InputError(
-        f"Column {data.names[int(sizes.argmax()) - 1]!r} is so large that its squares overflow. Rescale it."
-    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -74,6 +74,10 @@ class Options:
         require_choice("multinomial", self.multinomial, (None, "symmetric", "reference"))
         require_choice("missing", self.missing, ("raise", "drop"))
         require_choice("method", self.method, ("auto", "gradient-descent"))
+        if self.levels is not None and (
+            isinstance(self.levels, str | Set) or not isinstance(self.levels, Collection)
+        ):
+            raise InputError(f"levels must be a list of the classes, or a dict, not {self.levels!r}.")
         if self.max_iter is not None:
             require_count("max_iter", self.max_iter, 1)
         if self.learning_rate is not None:
@@ -153,7 +157,9 @@ def _by_column(name: str, given: Any, default: float, data: Data) -> Floats:
         for key, value in given.items():
             if key not in places:
                 raise InputError(f"{name} names {key!r}, which is not a column.{suggestion(key, places)}")
-            values[places[key]] = real_array(value, name)
+            if (own := real_array(value, name)).shape not in ((), np.shape(places[key])):
+                raise InputError(f"{name} needs one number for {key!r}, or one for each of its columns.")
+            values[places[key]] = own
     if np.isnan(values).any():
         raise InputError(f"{name} must not hold NaN.")
     return values

@@ -124,7 +124,7 @@ def cross_validate(
     """
     score = _SCORE_SPELLINGS.get(score, score) if isinstance(score, str) else score
     require_choice("score", score, tuple(SCORES))
-    several = np.ndim(l1_ratio) > 0
+    several = isinstance(l1_ratio, list | tuple) or np.ndim(l1_ratio) > 0
     ratios: list[Any] = list(l1_ratio) if several else [l1_ratio]  # type: ignore[arg-type]
     if not ratios:
         raise InputError("l1_ratio must be a number, or a list of one or more.")

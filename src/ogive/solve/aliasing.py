@@ -11,7 +11,7 @@ from ogive.arrays import Floats, Indices
 from ogive.design.protocol import Design, stacked_triangle
 from ogive.design.rows import Rows
 from ogive.solve.factor import RESOLVABLE, Factor, cholesky
-from ogive.solve.problem import NotFinite, Problem
+from ogive.solve.problem import NotFinite, Problem, require_squarable
 
 # A residual is rounding if it is under this share of the size of the raw terms that cancelled to leave it.
 _ROUNDING = 1e-12
@@ -43,6 +43,7 @@ def _dependent(design: Design, columns: Indices, intercept: bool) -> Indices:
             return columns[:0]
     design = design.select(columns)
     gram = design.gram(weighted=False)
+    require_squarable(gram[0], gram.diagonal())
     if _clear_factor(gram, places, design.centre) is not None:
         return columns[:0]
     aliased = _plainly_dependent(design, gram, places)

@@ -95,6 +95,7 @@ def pose(design: Design, terms: Terms) -> Problem:
     excluded = np.zeros(design.n_columns, bool)
     if terms.standardize:
         variance = design.moments.variance
+        require_squarable(design.moments.mean, variance + design.moments.mean**2)
         if not np.isfinite(variance).all():
             raise NotFinite
         excluded |= variance == 0
@@ -111,6 +112,12 @@ def pose(design: Design, terms: Terms) -> Problem:
     return Problem(design, penalty)
 
 
+def require_squarable(sums: Floats, squares: Floats) -> None:
+    """A column whose squares underflow would pass for a column of zeros."""
+    if ((sums != 0) & (np.abs(sums) < 1e-140) & (squares < 1e-300)).any():
+        raise NotFinite
+
+
 def require_manageable(penalty: Penalty) -> None:
     count = int(np.count_nonzero(penalty.pattern.loose))
     if count > UNPENALISED_LIMIT:
@@ -122,4 +129,4 @@ def require_manageable(penalty: Penalty) -> None:
 
 
 class NotFinite(InputError):
-    """A pass over X gave NaN or infinity. The caller, who knows the names, finds out where."""
+    """A pass over X gave NaN or infinity, or underflowed. The caller, who knows the names, finds where."""
