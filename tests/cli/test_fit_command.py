@@ -226,3 +226,12 @@ def test_an_unlabelled_row_of_totals_is_not_a_class(run, births):
     numbers = births.drop("race")
     pl.concat([numbers, numbers.sum()]).write_csv("a.csv")
     assert "'59' on line 191, the sum of the rows above" in run("fit a.csv --target low --lam 1", 3).err
+
+
+@pytest.mark.parametrize("stream", ["", "--stream"])
+def test_labels_saved_with_a_decimal_point_are_whole_numbers(run, births, stream):
+    late = pl.col("age") + 0.5 * (pl.int_range(189) == 188)
+    births.with_columns(pl.col("low").cast(float), late).write_csv("a.csv")
+    fitted = run(f"fit a.csv --formula 'low ~ age' --json {stream}").json
+    assert repr(fitted["classes"]) == "[0, 1]"
+    np.testing.assert_allclose(estimates(fitted), glm("low ~ age", pl.read_csv("a.csv")).params)

@@ -47,15 +47,17 @@ class Outcome(Record, frozen=True):
     learnt: bool = False
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(Record, frozen=True):
     """A main effect or interaction. Among its `columns` of X, the first feature varies fastest."""
 
     label: str
     columns: range
-    variables: tuple[str, ...]
     features: tuple[Feature, ...]
     parts: tuple[Part, ...]
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for feature in self.features for name in feature.variables))
 
     @property
     def widths(self) -> list[int]:
@@ -131,11 +133,11 @@ class Encoding(Record, frozen=True, dict=True):
     def terms(self) -> tuple[Term, ...]:
         terms, start = [], 0
         for parts in self.layout:
-            features = tuple(self.features[part.feature] for part in parts)
-            stop = start + math.prod(self.features[part.feature].size - part.reduced for part in parts)
-            label = ":".join(feature.label for feature in features)
-            variables = dict.fromkeys(name for feature in features for name in feature.variables)
-            terms.append(Term(label, range(start, stop), tuple(variables), features, parts))
+            features = tuple([self.features[part.feature] for part in parts])
+            stop = start + math.prod([self.features[part.feature].size - part.reduced for part in parts])
+            terms.append(
+                Term(":".join([each.label for each in features]), range(start, stop), features, parts)
+            )
             start = stop
         return tuple(terms)
 

@@ -6,6 +6,8 @@ import math
 import re
 import shlex
 from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import Any
 
 import polars as pl
 
@@ -16,6 +18,7 @@ from ogive.tables.files.records import Source
 from ogive.tables.files.stream import Stream
 from ogive.tables.files.typed import LINE, Census, Typist
 
+_GLANCE_ROWS = 8
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|合计|总计):?")
 
 
@@ -95,6 +98,8 @@ def lazy_table(raw: Raw, name: str) -> Stream:
         else pl.col(column.key)
         for column in chosen.columns
     }
+    if raw.format != "parquet" and not typist.options.scoring:
+        typed |= {name: typed[name].cast(pl.Int64) for name in _whole_floats(rows, typed)}
     kinds = rows.select(value.alias(name) for name, value in typed.items()).collect_schema()
     values = [pl.col(LINE), *ids, *(typist.numbers(value, kinds[name]) for name, value in typed.items())]
     return Stream(
@@ -154,9 +159,24 @@ def _typed_series(raw: Raw, rows: pl.DataFrame, column: Column, notes: list[str]
 
 
 def _is_whole(values: pl.Series) -> bool:
-    if any(value % 1 for value in values.head(8).to_list() if value):
+    if any(value % 1 for value in values.head(_GLANCE_ROWS).to_list() if value):
         return False
-    return bool(((values == values.floor()) & (values.abs() < 2**53)).all())
+    return bool(_all_whole(values))
+
+
+def _all_whole(values: Any) -> Any:
+    return ((values == values.floor()) & (values.abs() < 2**53)).all()
+
+
+def _whole_floats(rows: pl.LazyFrame, typed: dict[str, pl.Expr]) -> list[str]:
+    """The columns that `_is_whole` would pass. A glance at the first rows usually saves the pass."""
+    kinds = rows.select(value.alias(name) for name, value in typed.items()).collect_schema()
+    names = [name for name, dtype in kinds.items() if dtype.is_float()]
+    for part in (rows.head(_GLANCE_ROWS), rows):
+        if names:
+            verdicts = part.select(_all_whole(typed[name]).alias(name) for name in names)
+            names = list(compress(names, verdicts.collect(engine="streaming").row(0)))
+    return names
 
 
 def _is_among_codes(distinct: pl.Series) -> bool:
