@@ -102,3 +102,23 @@ def test_firth_does_not_depend_on_how_a_polynomial_is_written():
     raw, plain = (ogive.analyze(columns, y, firth=True).columns(ci="profile") for columns in (X, centred))
     for name in ("estimate", "std_error", "conf_low", "conf_high", "p_value"):
         assert raw[name][-1] == pytest.approx(plain[name][-1], rel=1e-5)
+
+
+def test_the_search_for_ridges_passes_over_a_start_without_information():
+    rng = np.random.default_rng(21)
+    rows, columns = rng.choice([15, 30, 80]), rng.integers(1, 5)
+    X = rng.normal(size=(rows, columns))
+    X[:, 0] = X[:, 0] > 0.5
+    twin = X[:, -1] + 1e-5 * rng.normal(size=rows)
+    y = rng.random(rows) < 1 / (1 + np.exp(-X @ rng.normal(size=columns) * rng.choice([1, 3, 20])))
+    y[:2] = False, True
+    options = {"weights": rng.integers(1, 4, rows), "offset": rng.normal(size=rows)}
+    found = ogive.analyze(np.column_stack((X, twin)), y, firth=True, **options).columns(ci="profile")
+    assert ((found["conf_low"] < found["estimate"]) & (found["estimate"] < found["conf_high"])).all()
+
+
+def test_a_limit_is_found_although_a_fit_beyond_it_fails():
+    X, y = simulate(30, 4, signal=3, seed=236)
+    table = ogive.analyze(X, y, firth=True).columns(ci="profile", level=0.999)
+    estimate = table["estimate"]
+    assert (table["conf_low"] < estimate).all() and (estimate < table["conf_high"]).all()

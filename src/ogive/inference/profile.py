@@ -26,6 +26,10 @@ _LAST_STEP = 1e-4
 # The most entries of inverse Hessians that are searched with at once.
 _BATCH_ENTRIES = 2**21
 _JOINT_STEPS, _NESTED_STEPS = 25, 200
+# The first steps are long, so the information where they land is a better guide than their secants.
+_SCORING_STEPS = 2
+# But once a variance has grown this many times the prior dominates, and such a step may reach a poor ridge.
+_STILL_INFORMED = 2.0
 # A start that has lost this much more log-likelihood than the limit may be too saturated to fit from.
 _TRUSTED_RISE = 20.0
 # Firth's profile is searched for other branches once a limit is this many times as far out as Wald's.
@@ -76,10 +80,14 @@ def _joint_search(surface: Surface, axes: Floats, fixed: Floats, reach: float) -
         np.nan_to_num(fixed, nan=reach)[:, None] * axes,
         np.tile(np.eye(z.shape[1]), (len(z), 1, 1)),
     )
-    for _ in range(_JOINT_STEPS):
+    for taken in range(_JOINT_STEPS):
         z = z + step
-        (rise, slope), axis, goal = surface.rises(z), axes[active], fixed[active]
+        here, axis, goal = surface.rises(z), axes[active], fixed[active]
+        rise, slope = here.rise, here.slope
         bfgs_update(inverse, step, slope - last_slope)
+        if here.inverse is not None and taken < _SCORING_STEPS:
+            near = here.inverse.diagonal(0, 1, 2).max(axis=1) < _STILL_INFORMED
+            inverse[near] = here.inverse[near]
         newton, along = np.vecdot(inverse, slope[:, None]), np.vecdot(inverse, axis[:, None])
         # The model's minimum is `least`, and `pull` times `along` leads from it up the profile.
         least, spread, free = rise - np.vecdot(slope, newton) / 2, np.vecdot(axis, along), np.isnan(goal)
@@ -158,7 +166,11 @@ class _Ray:
             tolerable = max(self.surface.rise(coef)[0], reach**2 / 2) + _TRUSTED_RISE
             while self.surface.rise(coef + (distance - last) * tangent)[0] > tolerable:
                 distance = (distance + last) / 2
-            found = self.profiled(distance, coef + (distance - last) * tangent)
+            try:
+                found = self.profiled(distance, coef + (distance - last) * tangent)
+            except ConvergenceError:  # so far out that the information is all but singular
+                distance = (distance + last) / 2
+                continue
             tangent, coef, last = (found - coef) / (distance - last), found, distance
             rise, slope = self.surface.rise(coef)
             root = math.sqrt(2 * max(rise, 0.0))

@@ -12,7 +12,7 @@ from ogive.inference.optimum import Optimum
 from ogive.inference.origin import Columns
 from ogive.model.job import Job
 from ogive.solve.firth import FirthProblem, solve_firth
-from ogive.solve.problem import Problem
+from ogive.solve.problem import NotFinite, Problem
 from ogive.solve.records import Limits, Solution, with_intercept
 from ogive.solve.solver import identified, solve
 
@@ -23,7 +23,10 @@ _TIGHT = Limits(tol=1e-12)
 def solve_submodel(problem: Problem, start: Floats | None = None) -> Solution:
     """The optimum, as closely as rounding allows. It is finite, since the full model's is."""
     if isinstance(problem, FirthProblem):
-        solution = solve_firth(problem, Limits(), start, goal=_TIGHT.tol / 100)
+        try:
+            solution = solve_firth(problem, Limits(), start, goal=_TIGHT.tol / 100)
+        except NotFinite:
+            raise ConvergenceError("A submodel is so saturated that its information is singular.") from None
     else:
         solution = solve(problem, _TIGHT, start)
     gap = solution.certificate.gap

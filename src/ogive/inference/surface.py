@@ -5,6 +5,8 @@ A point z stands for the coefficients optimum + root z, so that the Hessian at z
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ogive.arrays import Floats
@@ -15,6 +17,15 @@ from ogive.solve.information import row_products
 
 # The most entries that `_FirthSurface` may hold: 256 MB.
 _WORKING_ENTRIES = 2**25
+
+
+@dataclass(frozen=True, slots=True)
+class Rises:
+    """`Surface.rise` at several points, and the inverse of the information at each, if it came free."""
+
+    rise: Floats
+    slope: Floats
+    inverse: Floats | None = None
 
 
 class Surface:
@@ -31,10 +42,9 @@ class Surface:
         slope = point.gradient.ravel() @ optimum.root * optimum.total_weight
         return (point.objective - optimum.point.objective) * optimum.total_weight, slope
 
-    def rises(self, points: Floats) -> tuple[Floats, Floats]:
-        """`rise` at each row of `points`."""
+    def rises(self, points: Floats) -> Rises:
         rises, slopes = zip(*(self.rise(self.coef(z)) for z in points), strict=True)
-        return np.array(rises), np.array(slopes)
+        return Rises(np.array(rises), np.array(slopes))
 
 
 class _FirthSurface(Surface):
@@ -51,16 +61,20 @@ class _FirthSurface(Surface):
         )
         self.weights = rows.weights * optimum.total_weight
         weighted = self.columns * self.weights
-        self.upper = np.triu_indices(optimum.rank)
+        self.upper = np.tri(optimum.rank, dtype=bool).T.nonzero()
+        self.repeats = 2.0 - (self.upper[0] == self.upper[1])
         self.pairs = np.empty((len(self.upper[0]), rows.n_rows))
         for column, first in enumerate(np.flatnonzero(self.upper[0] == self.upper[1])):
             own = self.pairs[first : first + optimum.rank - column]
             np.multiply(weighted[column], self.columns[column:], out=own)
         self.events = weighted @ (response.y - 0.5)
-        self.floor = 0.0
-        self.floor = self.rises(np.zeros((1, optimum.rank)))[0][0]
+        # At the optimum the Hessian is the identity, so its log determinant adds nothing. `rises` leaves out
+        # the part of the loss that is linear in the optimum's eta, which is the same at every point.
+        self.floor = optimum.point.loss * optimum.total_weight + (self.weights * self.eta) @ (
+            response.y - 0.5
+        )
 
-    def rises(self, points: Floats) -> tuple[Floats, Floats]:
+    def rises(self, points: Floats) -> Rises:
         (one, other), size = self.upper, points.shape[1]
         eta = points @ self.columns
         eta += self.eta
@@ -78,12 +92,12 @@ class _FirthSurface(Surface):
         signs, log_dets = np.linalg.slogdet(hessians)
         singular = ~((signs > 0) & np.isfinite(log_dets))
         hessians[singular], loss[singular] = np.eye(size), np.inf
-        inverses = np.linalg.inv(hessians)[:, one, other] * np.where(one == other, 1.0, 2.0)
-        pull = np.matmul(inverses, self.pairs, out=larger)
+        inverses = np.linalg.inv(hessians).astype(np.float64, copy=False)
+        pull = np.matmul(inverses[:, one, other] * self.repeats, self.pairs, out=larger)
         pull *= curvature
         pull += self.weights
         pull *= tilt
-        return loss - log_dets / 2 - self.floor, pull @ self.columns.T - self.events
+        return Rises(loss - log_dets / 2 - self.floor, pull @ self.columns.T - self.events, inverses)
 
 
 def surface_of(optimum: Optimum) -> Surface:

@@ -113,7 +113,8 @@ def solve_firth(
         assert isinstance(point, FirthPoint) and point.information is not None
         # The secants describe the prior only while the information itself has stopped changing.
         if gain * problem.total_weight > _SETTLED or len(trace) % _RESTART == 0:
-            whitener = Information.of(point.information.gram, penalty).whitener
+            own = point.information
+            whitener = (own if penalty is problem.model else Information.of(own.gram, penalty)).whitener
             inverse = np.eye(whitener.shape[1])
         slope = point.gradient[:, 0] @ whitener
         newton = -inverse @ slope
