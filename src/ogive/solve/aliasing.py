@@ -76,7 +76,8 @@ def _plainly_dependent(design: Design, gram: Floats, places: Indices) -> Indices
         for damping in (1e-13, 1e-11)
     )
     suspect = (high > 2 * low) | (gram.diagonal()[places] == 0)
-    kept, suspects = places[~suspect], places[suspect]
+    suspects: Indices = places[suspect]
+    kept = places[~suspect]
     factor = _clear_factor(gram, kept, design.centre) if len(kept) and len(suspects) else None
     if factor is None:
         return None

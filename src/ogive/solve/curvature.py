@@ -68,7 +68,9 @@ class Curvature:
     @cached_property
     def _even_hessian(self) -> Floats:
         """The Hessian if every row had a curvature of one, however saturated it is."""
-        return np.kron(self.design.gram(weighted=True), np.eye(self.design.classes.outputs))
+        return np.asarray(
+            np.kron(self.design.gram(weighted=True), np.eye(self.design.classes.outputs)), float
+        )
 
     @cached_property
     def _preconditioning(self) -> Preconditioning:

@@ -149,12 +149,16 @@ class Penalty:
         return x
 
     def advance(self, x: Floats, step: Floats) -> Floats:
-        """x + step, landing exactly on any bound that the step was meant to reach."""
+        """x + step, landing exactly on any bound, or group of zeros, that the step was meant to reach."""
         moved = x + step
         if self.pattern.bounded:
             moved = np.where(step <= self.lower - x, self.lower, moved)
             moved = np.where(step >= self.upper - x, self.upper, moved)
             moved = np.minimum(np.maximum(moved, self.lower), self.upper)
+        if self.group > 1 and len(rows := self.pattern.balanced):
+            # Balancing a step to zero leaves rounding errors, which no later balanced step could remove.
+            spent = (self.norms(moved) < 1e-11 * self.norms(x)) & (self.l1[:, :1] > 0)
+            moved[rows[spent[rows, 0]]] = 0.0
         return moved
 
     def face(self, origin: Floats, step: Floats, slope: Floats, curvature: Floats | None = None) -> Face:
