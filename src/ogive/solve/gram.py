@@ -182,9 +182,10 @@ class Gram:
         solved.ravel()[free] = own
         if face.radial is None:
             return solved
-        # A norm is not quadratic, so for groups this was only a Newton step, which may overshoot.
+        # A norm is not quadratic, so for groups this was only a Newton step, which may overshoot,
+        # and by any factor where two groups are nearly collinear.
         slope, x = point.gradient + self.product(step), point.coef + step
-        for share in 0.5 ** np.arange(8):
+        for share in 0.5 ** np.arange(50):
             trial = penalty.confine(point.coef, step + share * (solved - step), face)
             move = trial - step
             if np.vdot(slope + 0.5 * self.product(move), move) + penalty.change(x, move) <= 0:
