@@ -18,6 +18,7 @@ from ogive.solve.records import Separation, with_intercept
 
 _ROUNDS = 200
 _LIKELY = 1e-3
+_TRIED_ALONE = 3
 # Once separation is proven, a shorter list of columns is not worth a program with more entries than this.
 _NARROWING_ENTRIES = 30_000
 
@@ -35,6 +36,9 @@ def find_separation(problem: Problem, coef: Floats, step: Floats) -> Separation 
         if fewer is not None and (found is None or fewer[1].pairs_ahead == found[1].pairs_ahead):
             found = fewer
     found = found or search.widest(everything)
+    # Nearly collinear columns can defeat the program's tolerance, and so hide one that separates alone.
+    for column in np.argsort(-weights)[:_TRIED_ALONE]:
+        found = found or search.widest(np.arange(len(weights)) == column)
     if found is None:
         return None
     direction, margins = found
