@@ -14,8 +14,8 @@ import numpy as np
 from ogive.errors import InputError
 from ogive.progress import progress
 
-# The entries of X in one piece of a stream: 32 MB of doubles.
-CHUNK_ENTRIES = 2**22
+# The entries of X in one piece of a stream: 16 MB of doubles.
+CHUNK_ENTRIES = 2**21
 # The entries, and the bytes of CSV, in one of the dozens of pieces that Polars keeps in flight.
 _POLARS_ENTRIES, _POLARS_BYTES = 2**18, 2**20
 # Held by the one reader that has changed Polars' settings, and will put them back.
@@ -104,7 +104,11 @@ def small_pieces(width: int) -> Iterator[None]:
         yield
         return
     rows = max(_POLARS_ENTRIES // max(width, 1), 128)
-    sizes = {"POLARS_IDEAL_MORSEL_SIZE": rows, "POLARS_CSV_CHUNK_SIZE": _POLARS_BYTES}
+    sizes = {
+        "POLARS_IDEAL_MORSEL_SIZE": rows,
+        "POLARS_CSV_CHUNK_SIZE": _POLARS_BYTES,
+        "POLARS_ROW_GROUP_PREFETCH_SIZE": 2,
+    }
     added = {name: str(size) for name, size in sizes.items() if name not in os.environ}
     try:
         os.environ.update(added)
