@@ -17,14 +17,20 @@ for name, result in results.items():
     theirs = result["solvers"][peer]
     ratios[name] = theirs["seconds"] / own["seconds"]
     times = f"{own['seconds']:.3g} s | {peer} | {theirs['seconds']:.3g} s"
-    print(f"| `{name}` | {times} | **{ratios[name]:.1f}x** | {result['target']}x | {own['megabytes']:.0f} / {theirs['megabytes']:.0f} |")
+    memory = f"{own['megabytes']:.0f} / " + ("" if peer == "glmnet" else f"{theirs['megabytes']:.0f}")
+    print(f"| `{name}` | {times} | **{ratios[name]:.1f}x** | {result['target']}x | {memory} |")
 
 names = sorted(MAIN, key=ratios.get)
 figure = Figure(figsize=(7, 4), layout="constrained")
 axes = figure.subplots()
 bars = axes.barh(names, [ratios[name] for name in names], color="#2b6cb0")
-axes.bar_label(bars, [f"{ratios[name]:.1f}x {fastest_peer(results[name])}" for name in names], padding=4, fontsize=9)
+axes.bar_label(
+    bars, [f"{ratios[name]:.1f}x {fastest_peer(results[name])}" for name in names], padding=4, fontsize=9
+)
 axes.axvline(1, color="black", linewidth=0.8)
-axes.set(xlabel="times as fast as the fastest peer, at equal accuracy", xlim=(0, 1.35 * max(map(ratios.get, names))))
+axes.set(
+    xlabel="times as fast as the fastest peer, at equal accuracy",
+    xlim=(0, 1.35 * max(map(ratios.get, names))),
+)
 axes.spines[["top", "right"]].set_visible(False)
 figure.savefig(sys.argv[2], dpi=110)

@@ -75,9 +75,16 @@ def climb(name, file, best, limit, tol):
     try:
         with Solver(name, file) as solver:
             warm = name == "glmnet"
+            if name == "skglm":
+                solver.run(1e-3, limit)  # it compiles in every process
             while tol > 1e-17:
                 run = solver.run(tol, limit)
                 if excess(run, best) <= TARGET:
+                    # If the first rung counts, a looser one may too.
+                    while closest == np.inf and tol < 1e6:
+                        if excess(looser := solver.run(10 * tol, 600), best) > TARGET:
+                            break
+                        run, tol = looser, float(f"{10 * tol:.0e}")
                     return solver.median(tol, run)
                 closest = min(closest, excess(run, best))
                 if warm and run["seconds"] > limit:

@@ -130,7 +130,7 @@ PEERS = {
         name: (partial(sklearn, solver=name), 1e-2)
         for name in ("lbfgs", "newton-cg", "newton-cholesky", "saga")
     },
-    "intelex": (partial(sklearn, solver="lbfgs", module="sklearnex"), 1e-3),
+    "intelex": (partial(sklearn, solver="lbfgs", module="sklearnex"), 1e2),
     "liblinear": (liblinear, 1e-2),
     "glum": (glum, 1e-2),
     "skglm": (skglm, 1e-4),

@@ -1,6 +1,6 @@
 """Fits of data at least four times the memory that the process may use, against the fit in memory.
 
-Usage: python benchmarks/streaming.py FOLDER, which needs 9 GB of disk, and 12 GB of memory for the
+Usage: python benchmarks/streaming.py FOLDER, which needs 11 GB of disk, and 12 GB of memory for the
 comparison.
 The cap is RLIMIT_DATA, which on Linux counts everything but mapped files and code.
 """
@@ -18,7 +18,7 @@ from workloads import synthetic
 
 import ogive
 
-ROWS, COLUMNS, CAP = 11_000_000, 50, 2**30
+ROWS, COLUMNS, CAP = 13_500_000, 50, 5 * 2**28
 _MAPPED = """
 import json, sys, numpy as np, ogive
 fit = ogive.fit(*(np.load(f"{sys.argv[1]}/{name}.npy", mmap_mode="r") for name in "Xy"))

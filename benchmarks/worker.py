@@ -11,6 +11,7 @@ import warnings
 import numpy as np
 import scipy.sparse
 import solvers
+from threadpoolctl import threadpool_limits
 from workloads import Workload
 
 
@@ -62,7 +63,8 @@ def serve(name, file):
         result = solve(work, tol)
         seconds, megabytes = time.perf_counter() - started, resident_megabytes("VmHWM") - before
         coefs, intercepts, *own_clock = result() if callable(result) else result
-        objectives = work.objectives(coefs, intercepts).tolist()
+        with threadpool_limits(1):  # or BLAS's threads would still be spinning when the next run starts
+            objectives = work.objectives(coefs, intercepts).tolist()
         print(
             json.dumps(
                 {"seconds": min([seconds, *own_clock]), "objectives": objectives, "megabytes": megabytes}
