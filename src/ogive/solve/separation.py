@@ -158,6 +158,8 @@ class _Search:
                 "primal_feasibility_tolerance": 1e-10,
                 "dual_feasibility_tolerance": 1e-10,
                 "presolve": False,
+                # At these tolerances the simplex method can cycle.
+                "maxiter": 20 * sum(constraints.shape),
             },
         )
         if answer.status != 0 or answer.fun > -1e-13:
