@@ -137,3 +137,46 @@ def test_stopping_early_on_raw_columns_is_not_taken_for_a_ridge():
     assert found.status == "ambiguous" and "stopped early" in found.notes[0]
     assert names(ogive.compare(raw, labels, short, ogive.fit_like("sklearn", raw, labels))) == ["convergence"]
     assert "often stop far short" in ogive.explain(raw, labels, [1, 1e-3, -4, 0.1], -9).notes[0]
+
+
+def test_the_constant_of_statsmodels_is_found_whatever_else_the_table_holds(uneven):
+    X, y = uneven
+    columns = {"a": X[:, 0], "b": X[:, 1]}
+    whole = pd.DataFrame(columns).assign(y=y)
+    theirs, ours = smf.logit("y ~ b + a", whole).fit(disp=0), ogive.fit(columns, y)
+    assert ogive.compare(whole, "y", theirs, ours).causes == []
+    assert ogive.compare(columns, y, theirs, ours).causes == []
+
+
+def test_classes_are_lined_up_by_label():
+    X, codes = truth.simulate(200, 3, 3)
+    y = pd.Series(pd.Categorical.from_codes(codes, ["low", "mid", "high"]))
+    theirs = LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y)
+    assert ogive.compare(X, y, theirs, ogive.fit(X, y, lam=1 / 200)).causes == []
+    assert ogive.compare(X, y, ogive.analyze(X, y.astype(str)), ogive.analyze(X, y)).causes == []
+
+
+def test_one_column_and_three_classes():
+    X, y = truth.simulate(200, 1, 3)
+    theirs = sm.MNLogit(y, sm.add_constant(X)).fit(disp=0)
+    assert names(ogive.compare(X, y, theirs, ogive.fit(X, y))) == ["multinomial form"]
+
+
+def test_firths_correction_is_not_taken_for_an_early_stop(uneven):
+    found = ogive.compare(*uneven, ogive.fit(*uneven, firth=True), ogive.fit(*uneven, lam=0.1))
+    assert set(names(found)) == {"Firth's correction", "penalty strength"} and found.match is None
+
+
+@pytest.mark.parametrize("model", [sm.Probit, sm.GLM, sm.OLS])
+def test_other_regressions_are_refused(uneven, model):
+    X, y = uneven
+    with pytest.raises(ogive.InputError, match="first is no logistic regression"):
+        ogive.compare(X, y, model(y, sm.add_constant(X)).fit(), ogive.fit(X, y))
+
+
+def test_copies_with_columns_in_another_order_are_refused(uneven):
+    X, y = uneven
+    table = pd.DataFrame(X[:, :2], columns=["a", "b"])
+    other = table[["b", "a"]]
+    with pytest.raises(ogive.InputError, match="'b', 'a' in different places"):
+        ogive.compare(table, y, ogive.fit(table, y), ogive.fit(other, y), X2=other)

@@ -148,3 +148,32 @@ def test_data_are_asked_for_only_when_they_matter():
         ogive.translate({"C": 2}, source="sklearn", target="glmnet")
     with pytest.raises(ogive.InputError, match="both X and y"):
         ogive.translate({"class_weight": {1: 2}}, source="sklearn", target="glum", X=np.eye(3))
+
+
+def test_a_dictionary_of_columns_and_weights_by_name(uneven):
+    X, y = uneven
+    table = {"a": X[:, 0], "w": np.full(len(y), 2.0)}
+    found = ogive.translate({"C": 1}, source="sklearn", target="glmnet", X=table, weights="w")
+    assert found.params["lambda"] == pytest.approx(1 / (2 * len(y)))
+    named = ogive.fit_like("sklearn", table, y, weights="w")
+    assert named.coef == pytest.approx(ogive.fit_like("sklearn", X[:, :1], y, C=2).coef)
+
+
+def test_counts_in_a_formula_reach_the_call(uneven):
+    X, y = uneven
+    matrix = ogive.model_matrix("cbind(s, 3 - s) ~ X", {"s": y + 1, "X": X[:, 0]})
+    assert "cbind(y, trials - y)" in ogive.explain(matrix, None, ogive.fit(matrix)).translations["glm"].call
+
+
+@pytest.mark.parametrize(
+    ("source", "params"),
+    [
+        ("sklearn", {"class_weight": {0: 0, 1: 0}}),
+        ("statsmodels", {"alpha": []}),
+        ("glmnet", {"lambda": 0.1, "lower.limits": [[0, 0], [0]]}),
+        ("liblinear", {"options": "-s 0 -B nan"}),
+    ],
+)
+def test_senseless_values_are_input_errors(uneven, source, params):
+    with pytest.raises(ogive.InputError):
+        ogive.translate(params, source=source, target="ogive", X=uneven[0], y=uneven[1])

@@ -5,14 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from ogive.arrays import Floats
 from ogive.conventions.facts import Facts
 from ogive.conventions.forensics.given import Given, open_given
 from ogive.conventions.forensics.hypotheses import Hypothesis
-from ogive.conventions.forensics.models import Model, is_model, read_model
-from ogive.conventions.forensics.optimum import optimum
+from ogive.conventions.forensics.models import is_model, read_model, read_numbers
+from ogive.conventions.forensics.optimum import largest_change, optimum
 from ogive.conventions.forensics.verdict import BADLY_SCALED, UNSOLVED, Status, Verdict, judge
 from ogive.conventions.registry import TOOLS
 from ogive.conventions.translation import Translation, written
@@ -98,7 +95,7 @@ def explain(
     """
     if is_model(coef) and intercept is not None:
         raise InputError("A fitted model holds its own intercept, so leave intercept out.")
-    model = read_model(coef, "coef").suited_to(X) if is_model(coef) else Model(coef, intercept)
+    model = read_model(coef, "coef", X) if is_model(coef) else read_numbers(coef, intercept, X)
     with open_given(X, y, model, Options(weights=weights, trials=trials, offset=offset)) as given:
         return _explanation(given, judge(given))
 
@@ -108,7 +105,7 @@ def _explanation(given: Given, verdict: Verdict) -> Explanation:
     undecided = Explanation(
         status=verdict.status,
         kind=given.job.data.kind,
-        candidates=[convention(each) for each in verdict.candidates],
+        candidates=[_convention(each) for each in verdict.candidates],
         notes=_notes(given, verdict),
     )
     if best is None:
@@ -138,7 +135,7 @@ def _explanation(given: Given, verdict: Verdict) -> Explanation:
         for name in ("standardize", "fit_intercept", "intercept_penalized", "intercept_penalty")
         if len({getattr(each, name) for each in undecided.candidates}) > 1
     }
-    findings: dict[str, Any] = vars(convention(best)) | disputed
+    findings: dict[str, Any] = vars(_convention(best)) | disputed
     return replace(
         undecided,
         **findings,
@@ -149,7 +146,7 @@ def _explanation(given: Given, verdict: Verdict) -> Explanation:
     )
 
 
-def convention(hypothesis: Hypothesis) -> Convention:
+def _convention(hypothesis: Hypothesis) -> Convention:
     objective, reading = hypothesis.objective, hypothesis.reading
     return Convention(
         lam=objective.strength,
@@ -165,10 +162,6 @@ def convention(hypothesis: Hypothesis) -> Convention:
         lam_error=hypothesis.lam_error,
         misfit=hypothesis.misfit if objective.strength else None,
     )
-
-
-def largest_change(first: Floats, second: Floats) -> float:
-    return float(np.abs(first - second).max())
 
 
 def _notes(given: Given, verdict: Verdict) -> list[str]:

@@ -11,11 +11,9 @@ from ogive.arrays import Array, Floats, Mask
 from ogive.conventions.objective import Objective
 from ogive.conventions.tools.sklearn import class_weights
 from ogive.design.matrix import Response
-from ogive.design.storage import real_array
 from ogive.errors import InputError, listing
-from ogive.model.data import weighed
+from ogive.model.data import has_counts, weighed
 from ogive.model.job import Job
-from ogive.model.part import is_model_matrix
 from ogive.model.result import Kind
 
 
@@ -33,11 +31,10 @@ class Facts:
     @classmethod
     def of(cls, job: Job) -> Facts:
         data = job.data
-        counted = job.options.trials is not None
         return cls(
             job,
             weighted=data.weighted,
-            counted=counted,
+            counted=job.options.trials is not None or has_counts(data.encoding),
             has_offset=data.design.classes.mean_offset is not None,
         )
 
@@ -78,7 +75,9 @@ class Facts:
             return total
         factors = self.class_factors(class_weight)
         assert self.job is not None
-        return total * float(self.job.data.design.classes.shares @ factors)
+        if not (mean := float(self.job.data.design.classes.shares @ factors)):
+            raise InputError("Every class has the weight 0, so there is nothing to fit.")
+        return total * mean
 
     def class_factors(self, class_weight: Any) -> Floats:
         if self.job is None or not self.labelled:
@@ -111,7 +110,7 @@ class Facts:
 
     def weighed_by(self, class_weight: Any) -> Job:
         assert self.job is not None
-        return self.job if class_weight is None else reweighted(self.job, self.class_factors(class_weight))
+        return self.job if class_weight is None else _reweighted(self.job, self.class_factors(class_weight))
 
     def posed(self, objective: Objective) -> Job:
         """The job that minimises `objective`, at its `lam`."""
@@ -119,7 +118,7 @@ class Facts:
         return self.weighed_by(objective.class_weight).but(**options)
 
 
-def reweighted(job: Job, factors: Floats) -> Job:
+def _reweighted(job: Job, factors: Floats) -> Job:
     """The job with the weight of each class multiplied by its factor."""
     response, xp = job.rows().response, job.rows().xp
     if response.y.ndim == 1:
@@ -138,11 +137,6 @@ def with_response(job: Job, response: Response, classes: Array, kind: Kind) -> J
     """The same X, which is not copied, with other labels or weights."""
     rows = weighed(job.rows().matrix, response, classes, kind)
     return Job(replace(job.data, classes=classes, kind=kind, **rows), job.options)
-
-
-def shape_of(X: Any) -> tuple[int, ...]:
-    X = X.X if is_model_matrix(X) else X
-    return tuple(X.shape if hasattr(X, "shape") else real_array(X, "X").shape)
 
 
 def with_kind(job: Job, kind: Kind) -> Job:

@@ -45,7 +45,7 @@ _UNSUPPORTED = {
     statsmodels.TITLE: "refit",
 }
 # What each tool calls the row weights.
-WEIGHTS = {
+_WEIGHTS = {
     "sklearn": "sample_weight",
     "glum": "sample_weight",
     "statsmodels": "var_weights freq_weights",
@@ -80,8 +80,8 @@ def checked(tool: Tool, params: Mapping[str, Any]) -> dict[str, Any]:
 def split_weights(name: str, params: Mapping[str, Any], weights: Any) -> tuple[dict[str, Any], Any]:
     """The parameters without the row weights, and those, under whichever name they came."""
     rest = dict(params)
-    found = [rest.pop(own, None) for own in WEIGHTS.get(name, "").split()]
+    found = [rest.pop(own, None) for own in _WEIGHTS.get(name, "").split()]
     given = [each for each in (weights, *found) if each is not None]
-    if len(given) > 1 or any(isinstance(each, str) for each in given):
-        raise InputError("Pass the row weights once, as an array: weights=...")
+    if len(given) > 1:
+        raise InputError("Pass the row weights once, as weights=...")
     return rest, given[0] if given else None

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ogive.conventions.draft import Draft
-from ogive.conventions.facts import Facts, shape_of
+from ogive.conventions.facts import Facts
 from ogive.conventions.objective import Objective
 from ogive.conventions.registry import TOOLS, checked, find_tool, split_weights
 from ogive.design.storage import real_array
 from ogive.errors import InputError
+from ogive.model.data import has_counts
 from ogive.model.job import open_job
 from ogive.model.options import Options, require_count
-from ogive.model.part import is_model_matrix
+from ogive.model.part import is_model_matrix, is_table
 from ogive.model.printed import Printed
 
 if TYPE_CHECKING:
@@ -86,7 +87,7 @@ def translate(
         y, options = _stand_in_labels(X, options)
     with open_job(X, y, options, penalised=True) as job:
         facts = Facts.of(job)
-        counted = trials is not None or (is_model_matrix(X) and X.trials is not None)
+        counted = trials is not None or has_counts(job.data.encoding)
         facts = replace(
             facts, labelled=labelled, counted=counted, has_offset=facts.has_offset or offset is not None
         )
@@ -95,9 +96,19 @@ def translate(
 
 def _stand_in_labels(X: Any, options: Options) -> tuple[Any, Options]:
     """Half a success in each trial, which lets X be read and weighed as for a fit."""
-    trials = np.ones(shape_of(X)[:1]) if options.trials is None else real_array(options.trials, "trials")
-    trials = np.full(shape_of(X)[:1], trials) if trials.ndim == 0 else trials
+    trials = real_array(1.0 if options.trials is None else options.trials, "trials")
+    trials = np.full(_row_count(X), trials) if trials.ndim == 0 else trials
     return trials / 2, replace(options, trials=trials)
+
+
+def _row_count(X: Any) -> int:
+    if is_table(X):
+        from ogive.tables.columns import Table
+
+        return Table(X).n_rows
+    X = X.X if is_model_matrix(X) else X
+    shape = X.shape if hasattr(X, "shape") else real_array(X, "X").shape
+    return int(shape[0]) if shape else 0
 
 
 def written(objective: Objective, target: str, facts: Facts) -> Translation:

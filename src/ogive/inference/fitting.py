@@ -16,6 +16,7 @@ from ogive.inference.analysis import Analysis
 from ogive.inference.optimum import centred_coef, refine
 from ogive.inference.origin import Origin
 from ogive.inference.weighting import WEIGHT_KINDS, Weighting
+from ogive.model.data import has_counts
 from ogive.model.fitting import check_lam
 from ogive.model.job import Job, open_job
 from ogive.model.options import Options, require_choice, require_number
@@ -170,8 +171,8 @@ def _rows_passed(X: Any, y: Any, table: Any, job: Job) -> int | None:
 
 def _trials(X: Any, job: Job, origin: Origin) -> Floats | None:
     """The trials of the rows fitted, if there are weights to tell them from."""
-    trials, outcome = job.options.trials, job.data.encoding and job.data.encoding.outcome
-    if not job.data.weighted or (trials is None and not (outcome and len(outcome.sources) == 2)):
+    trials = job.options.trials
+    if not job.data.weighted or (trials is None and not has_counts(job.data.encoding)):
         return None
     count = job.rows().n_rows
     if is_model_matrix(X) and (trials is None or isinstance(trials, str)):

@@ -43,6 +43,11 @@ class Data:
         return column_names(self.encoding, self.design.n_columns)
 
 
+def has_counts(encoding: Encoding | None) -> bool:
+    """Whether a formula's response is cbind(successes, failures)."""
+    return encoding is not None and encoding.outcome is not None and len(encoding.outcome.sources) == 2
+
+
 def read_data(X: Any, y: Any, options: Options, penalised: bool) -> Data:
     """A `penalised` fit of a table has a column for every level of a factor."""
     part = read_part(X, y, options, penalised)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ogive.errors import listing
+from ogive.model.data import has_counts
 from ogive.report.paths import SCORE_NAMES
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def describe_model(fit: Fit, strength: str | None = None, dropped_rows: int | No
     outcome = f"the probability of outcome {listing(fit.classes[1:])} (against {listing(fit.classes[:1])})"
     if fit.kind != "binary":
         outcome = f"the probabilities of {len(fit.classes):,} classes"
-    elif fit.encoding and fit.encoding.outcome and len(fit.encoding.outcome.sources) == 2:
+    elif has_counts(fit.encoding):
         outcome = "the probability of a success, from the counts of successes and failures"
     extras = [
         *["no intercept"] * (not settings.fit_intercept),

@@ -14,12 +14,12 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.conventions.facts import Facts, with_kind
 from ogive.conventions.forensics.models import Model
-from ogive.design.storage import is_sparse, real_array
+from ogive.design.storage import real_array
 from ogive.errors import InputError, listing, suggestion
-from ogive.model.data import read_data
 from ogive.model.job import Job, open_job
 from ogive.model.options import Options
 from ogive.model.part import is_table
+from ogive.model.pieces import read_anywhere
 from ogive.solve.problem import NotFinite
 
 _INTERCEPT_NAMES = ("(Intercept)", "Intercept", "intercept", "const")
@@ -55,24 +55,42 @@ class Given:
 @contextmanager
 def open_given(X: Any, y: Any, model: Model, options: Options) -> Iterator[Given]:
     """The shape of `coef` says which model it is, and whether a table's factors have a reference level."""
-    coef, intercept = model.coef, model.intercept
-    if hasattr(coef, "to_dict") and np.ndim(coef) == 1 and is_table(X) and isinstance(coef.index[0], str):
-        coef = coef.to_dict()
-    if not isinstance(coef, Mapping):
-        coef = np.atleast_2d(real_array(coef.toarray() if is_sparse(coef) else coef, "coef"))
-        coef = coef.T if coef.shape[1] == 1 and np.size(intercept) == 1 else coef
-        options = replace(options, multinomial="symmetric" if len(coef) > 1 else None)
+    if not isinstance(model.coef, Mapping):
+        options = replace(options, multinomial="symmetric" if len(model.coef) > 1 else None)
     with open_job(X, y, options, penalised=True) as job:
-        if is_table(X) and not _covers(coef, intercept, job):
-            job = Job(read_data(X, y, options, penalised=False), options)
+        model = _in_class_order(_with_intercept(model, job), job.data.classes.tolist())
+        coef = model.coef
+        if is_table(X) and not _covers(coef, job):
+            job = Job(read_anywhere(X, y, options, penalised=False), options)
         if not np.isfinite(job.data.design.moments.variance).all():
             raise NotFinite
         if model.names is not None and job.data.encoding is not None:
-            coef = _in_order(coef, [str(name) for name in model.names], job.data.names)
-        yield _lined_up(job, coef, intercept)
+            coef = _in_column_order(coef, [str(name) for name in model.names], job.data.names)
+        yield _lined_up(job, coef, model.intercept)
 
 
-def _in_order(coef: Floats, theirs: list[str], ours: list[str]) -> Floats:
+def _with_intercept(model: Model, job: Job) -> Model:
+    """If X does not hold the constant column that the model has, that entry becomes the intercept."""
+    coef, place, facts = model.coef, model.constant, Facts.of(job)
+    if place is None or (facts.constant() is not None and facts.columns() >= coef.shape[1]):
+        return model
+    names = None if model.names is None else np.delete(model.names, place)
+    return replace(model, coef=np.delete(coef, place, axis=1), intercept=coef[:, place], names=names)
+
+
+def _in_class_order(model: Model, ours: list[Any]) -> Model:
+    """scikit-learn sorts the classes even where y declares an order. With two, that is a flip to report."""
+    theirs = [] if model.classes is None else model.classes.tolist()
+    if len(ours) == 2 or theirs == ours or set(theirs) != set(ours):
+        return model
+    own = np.column_stack((np.broadcast_to(model.intercept, len(model.coef)), model.coef))
+    stacked = own[[theirs.index(label) for label in ours]]
+    if not own[0].any():  # a reference class, whose part passes to our first
+        stacked -= stacked[0]
+    return replace(model, coef=stacked[:, 1:], intercept=stacked[:, 0])
+
+
+def _in_column_order(coef: Floats, theirs: list[str], ours: list[str]) -> Floats:
     """A model's coefficients in the order of the table. Where the names tell nothing, the position counts."""
     if not len(theirs) == len(ours) == coef.shape[1]:
         return coef
@@ -88,7 +106,7 @@ def _in_order(coef: Floats, theirs: list[str], ours: list[str]) -> Floats:
     return coef
 
 
-def _covers(coef: Any, intercept: Any, job: Job) -> bool:
+def _covers(coef: Any, job: Job) -> bool:
     if isinstance(coef, Mapping):
         return set(job.data.names) <= set(coef)
     return bool(coef.shape[1] >= job.data.design.n_columns)
@@ -105,7 +123,7 @@ def _lined_up(job: Job, coef: Any, intercept: Any) -> Given:
         if len(coef) == len(data.classes) - 1 or (coef.any() and not coef[0].any() and not first.any()):
             job = with_kind(job, "reference")
     stacked = job.coefficients(coef, intercept)
-    rounding, constant = rounding_of(stacked), Facts.of(job).constant()
+    rounding, constant = _rounding(stacked), Facts.of(job).constant()
     if constant is not None and not stacked[0].any():
         for column in np.flatnonzero(constant & stacked[1:].any(axis=1))[:1]:
             value = data.design.moments.mean[column]
@@ -127,7 +145,7 @@ def _by_name(coef: Mapping[str, Any], intercept: Any, names: list[str]) -> tuple
     return np.atleast_2d(real_array([coef[name] for name in names], "coef").T), intercept
 
 
-def rounding_of(values: Floats) -> Floats:
+def _rounding(values: Floats) -> Floats:
     """Half a unit in the last place, whether they were cut to so many decimals or significant digits."""
     sizes = np.abs(values)
     shown = sizes[sizes > 0]

@@ -9,19 +9,21 @@ from typing import Any
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.conventions.facts import Facts, shape_of
+from ogive.conventions.facts import Facts
 from ogive.conventions.objective import Objective
 from ogive.conventions.registry import TOOLS
-from ogive.design.storage import is_sparse
+from ogive.design.storage import is_sparse, real_array
 from ogive.errors import InputError
+from ogive.model.part import is_table
 from ogive.model.result import Fit
 
 
 @dataclass(frozen=True)
 class Model:
-    """`params` are those of `tool`, and `names` those of the columns, if the model keeps them.
+    """`coef` is a matrix with a row for each output, or a mapping from the names of the columns.
 
-    A `scaled` one saw standardised columns.
+    `params` are those of `tool`. `names` and `classes` label the columns and rows, if the model keeps them.
+    A `scaled` model saw standardised columns, and `constant` is the column that serves as its intercept.
     """
 
     coef: Any
@@ -29,16 +31,10 @@ class Model:
     tool: str | None = None
     params: Mapping[str, Any] | None = None
     scaled: bool = False
+    firth: bool = False
     constant: int | None = None
     names: Any = None
-
-    def suited_to(self, X: Any) -> Model:
-        """If X does not hold the `constant` column that `coef` has, that entry becomes the intercept."""
-        coef, place = self.coef, self.constant
-        if place is None or shape_of(X)[1:] == coef.shape[1:]:
-            return self
-        names = None if self.names is None else np.delete(self.names, place)
-        return replace(self, coef=np.delete(coef, place, axis=1), intercept=coef[:, place], names=names)
+    classes: Any = None
 
     def claim(self, facts: Facts) -> Objective | None:
         if self.tool is None or self.params is None:
@@ -61,21 +57,42 @@ def is_model(value: Any) -> bool:
     return fitted and not hasattr(value, "shape")
 
 
-def read_model(model: Any, name: str) -> Model:
+def read_model(model: Any, name: str, X: Any) -> Model:
+    """A fitted model, or a pair (coef, intercept). `name` is the argument that it came as."""
+    if isinstance(model, tuple | list) and len(model) == 2:
+        return read_numbers(model[0], model[1], X)
+    return _from_fitted(model, name)
+
+
+def read_numbers(coef: Any, intercept: Any, X: Any) -> Model:
+    """A series is matched to a table by name, and a single column of numbers is read as a row."""
+    series = hasattr(coef, "to_dict") and np.ndim(coef) == 1
+    if series and is_table(X) and all(isinstance(label, str) for label in coef.index):
+        coef = coef.to_dict()
+    if isinstance(coef, Mapping):
+        return Model(coef, intercept)
+    coef = _matrix(coef)
+    single = intercept is None or real_array(intercept, "intercept").size == 1
+    return Model(coef.T if coef.shape[1] == 1 and single else coef, intercept)
+
+
+def _matrix(coef: Any) -> Floats:
+    return np.atleast_2d(real_array(coef.toarray() if is_sparse(coef) else coef, "coef"))
+
+
+def _from_fitted(model: Any, name: str) -> Model:
     if isinstance(getattr(model, "fit", None), Fit):
         model = model.fit
     if isinstance(model, Fit):
         return _from_fit(model, name)
-    if isinstance(model, tuple | list) and len(model) == 2:
-        return Model(*model)
     if hasattr(model, "best_estimator_"):
-        return read_model(model.best_estimator_, name)
+        return _from_fitted(model.best_estimator_, name)
     if hasattr(model, "steps"):
         return _from_pipeline([step for _, step in model.steps], name)
     if hasattr(model, "coef_") and hasattr(model, "get_params"):
         return _from_estimator(model)
     if hasattr(model, "params") and hasattr(getattr(model, "model", None), "exog"):
-        return _from_statsmodels(model)
+        return _from_statsmodels(model, name)
     raise InputError(
         f"{name} must be a fitted model of scikit-learn, statsmodels, glum or Ogive, or a pair "
         f"(coef, intercept), not {'an unfitted' if hasattr(model, 'fit') else 'a'} {type(model).__name__}."
@@ -85,16 +102,11 @@ def read_model(model: Any, name: str) -> Model:
 def _from_fit(fit: Fit, name: str) -> Model:
     if fit.kind == "one-vs-rest":
         raise InputError(f"{name} fits each class against the rest. Compare one class at a time.")
-    settings, names = fit.settings, _names_of(fit)
-    if settings.firth or settings.bounded or settings.penalty_factors:
-        return Model(fit.coef, fit.intercept, names=names)
-    return Model(
-        fit.coef,
-        fit.intercept,
-        "ogive",
-        vars(settings) | {"multinomial": None if fit.kind == "binary" else fit.kind},
-        names=names,
-    )
+    model = Model(_matrix(fit.coef), fit.intercept, names=_names_of(fit), classes=fit.classes)
+    if fit.settings.bounded or fit.settings.penalty_factors:
+        return model
+    params = vars(fit.settings) | {"multinomial": None if fit.kind == "binary" else fit.kind}
+    return replace(model, tool="ogive", params=params, firth=fit.settings.firth)
 
 
 def _names_of(fit: Fit) -> Any:
@@ -102,14 +114,11 @@ def _names_of(fit: Fit) -> Any:
 
 
 def _from_estimator(model: Any) -> Model:
-    params, coef = model.get_params(), model.coef_.toarray() if is_sparse(model.coef_) else model.coef_
-    tool = (
-        "glum"
-        if "P1" in params
-        else "sklearn"
-        if "intercept_scaling" in params and "solver" in params
-        else None
-    )
+    params, tool = model.get_params(), None
+    if "P1" in params and not params.get("alpha_search"):
+        tool = "glum"
+    elif "intercept_scaling" in params and "solver" in params:
+        tool = "sklearn"
     if hasattr(model, "C_"):
         params |= {"C": np.ravel(model.C_)[0], "l1_ratio": np.ravel(model.l1_ratio_)[0]}
     if hasattr(model, "alpha_"):
@@ -117,7 +126,8 @@ def _from_estimator(model: Any) -> Model:
     names = getattr(model, "feature_names_", getattr(model, "feature_names_in_", None))
     if isinstance(getattr(model, "fit_", None), Fit):
         names = _names_of(model.fit_)
-    return Model(coef, model.intercept_, None if params.get("alpha_search") else tool, params, names=names)
+    classes = getattr(model, "classes_", None)
+    return Model(_matrix(model.coef_), model.intercept_, tool, params, names=names, classes=classes)
 
 
 def _from_pipeline(steps: list[Any], name: str) -> Model:
@@ -126,7 +136,7 @@ def _from_pipeline(steps: list[Any], name: str) -> Model:
         raise InputError(
             f"{name} has steps other than StandardScaler. Pass its last step, and the X that it saw."
         )
-    model = read_model(last, name)
+    model = _from_fitted(last, name)
     if not before:
         return model
     scaler = before[0]
@@ -136,8 +146,9 @@ def _from_pipeline(steps: list[Any], name: str) -> Model:
     return replace(model, coef=coef, intercept=intercept, scaled=scaler.with_std, names=names)
 
 
-def _from_statsmodels(results: Any) -> Model:
+def _from_statsmodels(results: Any, name: str) -> Model:
     """Its results do not keep alpha, but their type says whether there was one."""
+    _require_logistic(results.model, name)
     coef: Floats = np.atleast_2d(np.asarray(results.params, float).T)
     place = results.model.data.const_idx
     penalised = type(results).__name__.startswith(("L1", "Regularized")) or "elastic" in str(
@@ -146,3 +157,18 @@ def _from_statsmodels(results: Any) -> Model:
     # It makes up names for the columns of an array.
     names = results.model.exog_names if hasattr(results.params, "index") else None
     return Model(coef, None, "statsmodels", None if penalised else {}, constant=place, names=names)
+
+
+def _require_logistic(model: Any, name: str) -> None:
+    if hasattr(model, "family"):
+        family, link = type(model.family).__name__, type(model.family.link).__name__
+        if (family, link.lower()) != ("Binomial", "logit"):
+            raise InputError(
+                f"{name} is no logistic regression: its family is {family}, with the link {link}. "
+                "Fit it with family=sm.families.Binomial()."
+            )
+    elif not {"Logit", "MNLogit"} & {kind.__name__ for kind in type(model).__mro__}:
+        raise InputError(
+            f"{name} is no logistic regression: its model is {type(model).__name__}. "
+            "Pass the results of Logit, MNLogit or a binomial GLM."
+        )

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ogive.arrays import Floats
 from ogive.conventions.facts import Facts
 from ogive.conventions.objective import Objective
@@ -17,7 +19,7 @@ _TIGHT = Limits(tol=1e-10)
 
 
 @dataclass(frozen=True)
-class Optimum:
+class Solved:
     """The optimum in raw units, which is None if there is none, and the proven gap of the start."""
 
     coef: Floats | None
@@ -30,7 +32,7 @@ def optimum(
     start: Floats | None,
     centre: Floats | None = None,
     limits: Limits = _TIGHT,
-) -> Optimum:
+) -> Solved:
     """With a `centre`, an intercept that is penalised or absent is that of the centred columns."""
     job = facts.posed(objective)
     problem = job.unit.scaled(objective.lam(facts))
@@ -39,16 +41,23 @@ def optimum(
     try:
         reduced, aliased = identified(problem)
     except InputError:  # more unpenalised coefficients than can be certified
-        return Optimum(None, math.inf)
+        return Solved(None, math.inf)
     start = None if start is None else problem.from_raw(start)
     warm = None if start is None or len(aliased) else problem.penalty.feasible(start.copy())
     solution = solve(reduced, limits, warm)
     if solution.separation is not None:
-        return Optimum(None, math.inf)
+        return Solved(None, math.inf)
     # Falling short of so tight a tolerance is no error here: it only loosens the gap.
     accepted = replace(solution, certificate=replace(solution.certificate, converged=True))
     coef = job.accept(problem, accepted, 0.0, aliased).stacked()[-job.data.design.classes.outputs :].T
     floor = lowest_possible(solution)
     if start is None or not floor > 0:
-        return Optimum(coef, math.inf)
-    return Optimum(coef, max(problem.at(start).objective, solution.objective) / floor - 1)
+        return Solved(coef, math.inf)
+    return Solved(coef, max(problem.at(start).objective, solution.objective) / floor - 1)
+
+
+def largest_change(first: Floats, second: Floats) -> float:
+    """A reference class has a row of zeros, beside a model that has a row for every class."""
+    width = max(first.shape[1], second.shape[1])
+    one, other = (np.pad(each, ((0, 0), (width - each.shape[1], 0))) for each in (first, second))
+    return float(np.abs(one - other).max())

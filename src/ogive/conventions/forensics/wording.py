@@ -20,6 +20,10 @@ _SIDES = {
         "or had slightly other rows, weights or settings.",
         "Tighten its tolerance and raise its limit on iterations, or use ogive.fit_like.",
     ),
+    "Firth's correction": (
+        "The {which} fit has Firth's correction, which moves it from the maximum of the likelihood.",
+        "Use the correction in both or neither.",
+    ),
     "unexplained": (
         "The objective of the {which} fit could not be identified, so this part is unexplained.",
         "Check the rows, columns, weights and offset, and look for penalty factors, bounds or an early stop.",

@@ -101,8 +101,8 @@ def read(params: Mapping[str, Any], facts: Facts) -> Objective:
         facts.require_binary("glmnet's binomial family", "Pass family='multinomial'.")
     plain = flag("standardize", params["standardize"]) and strength > 0
     constant = None if flag("intercept", params["intercept"]) or plain else facts.constant()
-    vectors = [params[name] for name in ("penalty_factor", "lower_limits", "upper_limits")]
-    sized = [each for each in vectors if np.size(each) > 1]
+    names = [name for name in ("penalty_factor", "lower_limits", "upper_limits") if params[name] is not None]
+    sized = [each for name in names if (each := real_array(params[name], name)).size > 1]
     # A limit that is one number for all columns needs no count of them.
     needed = facts.job is not None or sized or params["exclude"] is not None
     found = options(params, facts.columns(sized[0] if sized else None) if needed else 1, constant)

@@ -12,6 +12,7 @@ from ogive.conventions.draft import Draft
 from ogive.conventions.facts import Facts
 from ogive.conventions.objective import Objective, flag, per_column
 from ogive.conventions.syntax import python_call, variable
+from ogive.design.storage import is_sparse, real_array
 from ogive.errors import InputError
 from ogive.model.options import require_choice, require_number
 
@@ -40,7 +41,8 @@ def _factor(name: str, given: Any, facts: Facts) -> Floats | None:
     if given is None or (isinstance(given, str) and given == "identity"):
         return None
     if name == "P2" and np.ndim(given) == 2:
-        if (given != 0).sum() > np.count_nonzero(given.diagonal()) if hasattr(given, "diagonal") else True:
+        given = given if is_sparse(given) else real_array(given, name)
+        if (given != 0).sum() > np.count_nonzero(given.diagonal()):
             raise InputError(
                 "P2 must be a vector or a diagonal array: Ogive penalises each coefficient by itself."
             )

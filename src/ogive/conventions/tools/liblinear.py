@@ -51,6 +51,7 @@ def read(params: Mapping[str, Any], facts: Facts) -> Objective:
             "Pass -s 0 for ridge or -s 6 for the lasso."
         )
     require_number("-c", flags["-c"], positive=True)
+    require_number("-B", max(flags["-B"], 0.0))
     for label, weight in weights.items():
         require_number(f"-w{label}", weight)
     if "-R" in flags and flags["-B"] != 1:

@@ -56,7 +56,7 @@ def read(params: Mapping[str, Any], facts: Facts) -> Objective:
         )
     require_number("L1_wt", l1_ratio := 1.0 if l1_ratio is None else l1_ratio, most=1)
     alphas = real_array(0.0 if alpha is None else alpha, "alpha").astype(np.float64)
-    if alphas.ndim > 1 or not (np.isfinite(alphas) & (alphas >= 0)).all():
+    if alphas.ndim > 1 or not alphas.size or not (np.isfinite(alphas) & (alphas >= 0)).all():
         raise InputError("alpha must be a finite number, 0 or more, or one for the constant and each column.")
     objective = replace(_penalty(alphas, float(l1_ratio), facts), kind=facts.kind("reference"))
     if method != "elastic_net" or not objective.strength:
