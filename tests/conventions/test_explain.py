@@ -110,6 +110,7 @@ def test_it_declines(uneven):
     single = ogive.fit(X[:, 3:4], y, lam=0.05)
     found = ogive.explain(X[:, 3:4], y, single.coef, single.intercept)
     assert (found.status, found.lam) == ("ambiguous", None) and len(found.candidates) > 1
+    assert "standard error" in repr(found)
     assert ogive.explain(X, y, np.zeros(6), 0.1).status == "ambiguous"
 
 

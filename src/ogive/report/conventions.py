@@ -21,7 +21,7 @@ def summarise_translation(translation: Translation) -> Summary:
     return Summary(f"For {translation.target} ({verdict}):", [translation.call, *translation.notes])
 
 
-def describe_convention(convention: Convention) -> str:
+def _describe_convention(convention: Convention) -> str:
     settings = Settings(
         lam=convention.lam or 0.0,
         l1_ratio=float(f"{convention.l1_ratio or 0.0:.4g}"),
@@ -63,7 +63,7 @@ def summarise_explanation(explanation: Explanation) -> Summary:
         call = translation.call if len(translation.call) <= _WIDTH else f"{translation.call[:_WIDTH]} ..."
         lines.append(f"  {tool}: {call if translation.exact else 'not exact. ' + translation.notes[0]}")
         lines += [f"    {call}"] * (not translation.exact and tool != "glm")
-    return Summary(f"These coefficients solve: {describe_convention(explanation)}", lines)
+    return Summary(f"These coefficients solve: {_describe_convention(explanation)}", lines)
 
 
 def _undecided(explanation: Explanation) -> Summary:
@@ -79,8 +79,13 @@ def _undecided(explanation: Explanation) -> Summary:
             "These cannot be ruled out:",
         )
         advice = "More digits, a tighter tolerance or more non-zero coefficients would help."
-    listed = [f"  {describe_convention(each)}" for each in explanation.candidates[:_SHOWN]]
+    listed = [f"  {_describe_candidate(each)}" for each in explanation.candidates[:_SHOWN]]
     return Summary(title, [lead, *listed, advice, *explanation.notes] if listed else explanation.notes)
+
+
+def _describe_candidate(candidate: Convention) -> str:
+    error = f"; lam's standard error is {candidate.lam_error:.1e}" if candidate.lam else ""
+    return _describe_convention(candidate) + error
 
 
 def summarise_comparison(comparison: Comparison) -> Summary:
