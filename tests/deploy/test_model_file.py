@@ -3,6 +3,7 @@ import math
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ogive
@@ -54,6 +55,33 @@ def test_a_format_1_file_still_loads(make):
     score = fit.intercept + fit.coef @ [columns[name] for name in fit.names] + math.log(2)
     assert (fit.intercept, fit.coef.tolist()) == (-1.0, [k / 8 for k in range(1, 10)])
     assert make.probabilities(fit, row)[0, 1] == pytest.approx(1 / (1 + math.exp(-score)), rel=1e-14)
+
+
+# Written by release 0.1.0, which gave these probabilities for the last class. Never write them again.
+RELEASED = {
+    "formula": [0.766502125672739, 0.00018624245168126754],
+    "counts": [0.286807320482078, 0.03828986997109496],
+    "classes": [0.22447063955757512, 0.14180947714351463],
+    "libsvm": [0.3951274519287288, 0.07090998836158945],
+}
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_released_file_opens_whole(path, name):
+    released = FORMAT_1.with_name("saved") / f"{name}.json"
+    fit = ogive.load(released)
+    rows = {"age": [17, 48], "lwt": [95, 260], "race": ["black", "white"], "smoke": [True, False]}
+    rows |= {"ftv": [2, 0], "ht": [0, 1], "ui": [1, 0], "n": [3, 1], "x0": [95, 260], "x1": [2, 0]}
+    shares = fit.predict_proba(rows, offset=0 if fit.needs_offset else None)
+    np.testing.assert_allclose(shares[:, -1], RELEASED[name], rtol=1e-12)
+    fit.save(path)
+    assert json.loads(path.read_text())["model"] == json.loads(released.read_text())["model"]
+
+
+def test_an_infinite_level_cannot_be_saved(path):
+    table = pd.DataFrame({"y": [0, 1, 0, 1], "dose": pd.Categorical([1, 1, math.inf, math.inf])})
+    with pytest.raises(ogive.InputError, match="cannot be saved"):
+        ogive.fit(ogive.model_matrix("y ~ dose", table)).save(path)
 
 
 @pytest.mark.parametrize(

@@ -62,10 +62,11 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     model = msgspec.to_builtins(_stored(fit), enc_hook=lambda number: number.item())
     try:
         _restored(model)
+        digest = _digest(model)
     except (ValueError, OverflowError) as error:
         raise InputError(f"This fit cannot be saved: {error}.") from None
     document = {"format": FORMAT, "version": VERSION, "written_by": f"ogive {__version__}"}
-    text = json.dumps({**document, "sha256": _digest(model), "model": model}, indent=1)
+    text = json.dumps({**document, "sha256": digest, "model": model}, indent=1)
     with replacing(path) as temporary:
         temporary.write_text(text + "\n", encoding="utf-8")
 
