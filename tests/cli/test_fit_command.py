@@ -54,6 +54,7 @@ def test_a_formula_takes_the_files_spelling(run, births):
         "coef"
     ]
     assert list(coef) == ["`Last weight`", "log(age)", 'I(race == "white")TRUE']
+    assert "age:racewhite" in run("""fit spaced.csv -f 'low ~ "AGE" %in% "Race"' --json""").json["coef"]
 
 
 def test_columns_out_of_the_formula_cannot_cause_a_refusal(run, births):

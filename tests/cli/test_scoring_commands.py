@@ -93,6 +93,8 @@ def test_text_cannot_become_a_spreadsheet_formula(run, births):
 def test_a_multinomial_model_scores_each_class_with_its_offsets(run, births):
     fit = run("fit births.csv -f 'race ~ lwt' --offset ui,ht,smoke --save model.json --json").json
     assert "--offset" in run("predict model.json births.csv", 3).err
+    export = "export model.json --to sql --offset ui"
+    assert run(f"{export},ht,smoke").out == run(f"{export} --offset ht --offset smoke").out
     scores = run("predict model.json births.csv --offset ui,ht,smoke").table
     odds = np.exp(
         fit["intercept"]

@@ -126,6 +126,24 @@ def test_keep_chooses_the_columns_passed_through(make, dialect):
     assert [(row[0], len(row)) for row in rows] == [(7, 4), (8, 4), (9, 4)]
 
 
+@pytest.mark.parametrize("dialect", DATABASES)
+@pytest.mark.parametrize("kind", ["binary", "symmetric"])
+def test_the_score_of_an_earlier_export_is_never_used(make, dialect, kind):
+    fit, table = make.fit(kind=kind), frame(np.eye(3)).assign(ogive_score_0=9.0)
+    with pytest.raises(Exception, match=r"(?i)ambiguous"):
+        run(dialect, fit, table)
+    with pytest.raises(ogive.InputError, match="working column 'ogive_score_0'"):
+        run(dialect, fit, table, keep=["ogive_score_0"])
+    check(run(dialect, fit, table, keep=["x0"]), make.probabilities(fit, np.eye(3)))
+
+
+def test_nan_is_missing_in_a_list_of_levels(make):
+    fit = make.fit(ogive.model_matrix("y ~ I(k %in% c(1, 3))", make.table(50, 0)).encoding)
+    with closing(duckdb.connect()) as database:
+        database.execute("CREATE TABLE data AS SELECT 'NaN'::DOUBLE AS k")
+        assert database.execute(to_sql(fit, "duckdb", keep=[])).fetchall() == [(None,)]
+
+
 def test_sqlite_does_not_take_an_absent_column_for_text(make):
     with pytest.raises(sqlite3.OperationalError, match="no such column"):
         query("sqlite", to_sql(make.fit(), "sqlite"), frame(np.eye(2)))

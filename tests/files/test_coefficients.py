@@ -45,6 +45,7 @@ raceNew York    2.0000      0.100     20.000      0.000     1.804    2.196
 ==========================================================================
 """,
 }
+NAMED["R summary without exponents"] = NAMED["R summary"].replace("2e-16", "0.0000000000000002")
 VALUES = np.array([-1.5, 0.025, 2.0])
 BARE = [
     str(VALUES),
@@ -59,6 +60,7 @@ BARE = [
     "-1.5, 0.025,\n2",
     "[1] -1.500  0.025\n[3]  2.000\n",
     "-1.5 0.025 2",
+    "-1,5\t0,025\t2\n",
 ]
 
 
@@ -83,6 +85,10 @@ def test_bare(save, text):
 )
 def test_zeros_and_aliased_terms(save, text, aliased):
     assert read_coefficients(save(text)) == Coefficients(1.5, ("a", "b"), (0, 2), aliased)
+
+
+def test_decimal_commas_are_not_row_numbers(save):
+    assert read_coefficients(save("0,5\n1,25\n")).values == (0.5, 1.25)
 
 
 def test_commas_and_brackets_in_printed_names(save):

@@ -21,7 +21,8 @@ def run(args: Namespace) -> None:
         if output is None and (args.json or sys.stdout.isatty()):
             raise UsageError("An ONNX graph is binary, so it needs a file. Give --output model.onnx.")
     fit, offset = load_model(args.model), args.offset
-    offset = offset[0] if offset and len(offset) == 1 else offset
+    if offset and fit.kind != "binary" and len(offset) < len(fit.classes):
+        offset = _split(offset, ",")
     document = {"format": args.to, "output": output}
     if args.to == "onnx":
         content = fit.to_onnx(offset=offset).SerializeToString()

@@ -7,9 +7,8 @@ from dataclasses import replace
 
 from ogive.cli.failures import UsageError
 from ogive.errors import InputError
+from ogive.tables.formula import with_names
 from ogive.tables.syntax import Node, parse
-
-_TERM_OPERATORS = ("~", "+", "-", "*", "/", ":", "^")
 
 
 def parse_formula(text: str) -> Node:
@@ -19,16 +18,7 @@ def parse_formula(text: str) -> Node:
         raise UsageError(str(error)) from None
     if (tree.kind, tree.value) != ("infix", "~"):
         raise UsageError("--formula needs the outcome, '~' and the predictors, in quotes: 'y ~ a + b'.")
-    return _with_names(tree)
-
-
-def _with_names(node: Node) -> Node:
-    """Where only a term can stand, quoted text names a column."""
-    if node.kind == "constant" and isinstance(node.value, str):
-        return Node("name", node.value)
-    if node.kind in ("sum", "group") or (node.kind in ("infix", "prefix") and node.value in _TERM_OPERATORS):
-        return replace(node, args=tuple(map(_with_names, node.args)))
-    return node
+    return with_names(tree)
 
 
 def has_dot(node: Node) -> bool:

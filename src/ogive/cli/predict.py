@@ -21,8 +21,9 @@ from ogive.cli.sources import is_streamed, read_options
 from ogive.errors import InputError, listing
 from ogive.model.prediction import probabilities
 from ogive.model.result import Fit
+from ogive.model.scorecard import probability_names
 from ogive.progress import progress
-from ogive.tables.columns import as_level, level_text
+from ogive.tables.columns import level_text
 from ogive.tables.files import ReadOptions, Source, check_complete, read_table, scan_table
 
 # Polars copies a column to hand it over. Slices this long reuse their memory, and stay in cache.
@@ -93,12 +94,9 @@ class _Scorer:
         likeliest = pl.Series((eta > 0).view(np.uint8) if eta.ndim == 1 else eta.argmax(axis=1))
         blank = np.flatnonzero(np.isnan(eta if eta.ndim == 1 else eta[:, 0]))
         columns = [pl.Series("predicted", fit.classes).gather(likeliest.scatter(blank, None))]
-        shares = probabilities(fit.kind, eta)
-        if fit.kind == "binary":
-            columns.append(pl.Series("probability", shares[:, 1], nan_to_null=True))
-        else:
-            names = (f"probability_{level_text(as_level(label))}" for label in fit.classes)
-            columns += (pl.Series(name, shares[:, k], nan_to_null=True) for k, name in enumerate(names))
+        names = probability_names(fit)
+        shares = probabilities(fit.kind, eta)[:, -len(names) :]
+        columns += (pl.Series(name, shares[:, k], nan_to_null=True) for k, name in enumerate(names))
         self.rows, self.blank = self.rows + len(eta), self.blank + len(blank)
         taken = {column.name for column in columns}
         ids = (

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ogive.arrays import Floats
 from ogive.errors import InputError
 from ogive.model.result import Fit
+from ogive.tables.columns import as_level, level_text
 from ogive.tables.encoding import Encoding, Part
 from ogive.tables.expressions import Expression, Input
 from ogive.tables.features import Numeric
@@ -37,9 +38,7 @@ def scorecard(fit: Fit, offset: str | list[str] | None) -> Scorecard:
     coef = np.atleast_2d(fit.coef)
     names = (offset,) if isinstance(offset, str) else tuple(offset or ())
     if len(names) != (len(coef) if fit.needs_offset else 0):
-        wanted = (
-            "offset='column'" if len(coef) == 1 else f"offset=[...] with {len(coef)} columns, one a class"
-        )
+        wanted = "offset='column'" if len(coef) == 1 else f"offset= with {len(coef)} columns, one a class"
         raise InputError(
             f"This model was fitted with an offset, so its export needs {wanted}."
             if fit.needs_offset
@@ -52,3 +51,10 @@ def scorecard(fit: Fit, offset: str | list[str] | None) -> Scorecard:
     )
     inputs = encoding.inputs | {name: "number" for name in names if name not in encoding.inputs}
     return Scorecard(replace(encoding, inputs=inputs), coef, np.atleast_1d(fit.intercept), names)
+
+
+def probability_names(fit: Fit) -> list[str]:
+    """The columns of a table of scores: the event's probability, or that of each class."""
+    if fit.kind == "binary":
+        return ["probability"]
+    return [f"probability_{level_text(as_level(label))}" for label in fit.classes]

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import chain
 
 from ogive.arrays import Floats
-from ogive.errors import InputError, suggestion
+from ogive.errors import InputError, listing, suggestion
 from ogive.model.result import Fit, Kind
-from ogive.model.scorecard import Scorecard, scorecard
-from ogive.tables.columns import Level, as_level, level_text
+from ogive.model.scorecard import Scorecard, probability_names, scorecard
+from ogive.tables.columns import Level
 from ogive.tables.expressions import Among, Call, Constant, Expression, Input, Piecewise
 from ogive.tables.features import Factor, Feature
 
@@ -63,16 +64,20 @@ def to_sql(
     if name not in DIALECTS:
         raise InputError(f"There is no SQL dialect {dialect!r}.{suggestion(dialect, DIALECTS)}")
     writer = _Writer(name, scorecard(fit, offset))
-    kept = None if keep is None else [_identifier(column) for column in _listed(keep)]
     scores = {f"ogive_score_{k}": writer.score(k) for k in range(len(writer.card.coef))}
-    source = ".".join(map(_identifier, _listed(table)))
-    query = _select(["t.*"] if kept is None else [f"t.{column}" for column in kept], scores, source)
     steps, probabilities = writer.link(fit.kind, list(scores))
+    source = ".".join(map(_identifier, _listed(table)))
+    if keep is None:
+        passed = ["t.*"]
+        query = _select(passed, scores, source) + writer.guard(list(scores), source)
+    else:
+        if taken := {str(column).lower() for column in _listed(keep)} & set(chain(scores, *steps)):
+            raise InputError(f"The query has a working column {listing(taken)}, so it cannot be kept.")
+        passed = [_identifier(column) for column in _listed(keep)]
+        query = _select([f"t.{column}" for column in passed], scores, source)
     for step in steps:
         query = _select(["t.*"], step, writer.fenced(query))
-    labels = [f"probability_{level_text(as_level(label))}" for label in fit.classes]
-    names = map(_identifier, ["probability"] if fit.kind == "binary" else labels)
-    passed = ["t.*"] if kept is None else kept
+    names = map(_identifier, probability_names(fit))
     return _select(passed, dict(zip(names, probabilities, strict=True)), writer.fenced(query))
 
 
@@ -124,6 +129,19 @@ class _Writer:
         """A subquery that the planner will not merge, which would compute each score many times."""
         fence = {"sqlite": " LIMIT -1 OFFSET 0", "postgresql": " OFFSET 0", "duckdb": ""}[self.dialect]
         return f"({query}{fence})"
+
+    def guard(self, scores: list[str], source: str) -> str:
+        """No rows, but an error if the table has a score already, as the output of such a query does.
+
+        SQLite and DuckDB would take the old score for the new one. PostgreSQL refuses by itself.
+        """
+        if self.dialect == "postgresql":
+            return ""
+        zeros = ", ".join(f"0e0 AS {name}" for name in scores)
+        return (
+            f"\nUNION ALL SELECT t.*, {', '.join(scores)} "
+            f"FROM {source} AS t, (SELECT {zeros}) AS must_be_new WHERE 1 = 0"
+        )
 
     def link(self, kind: Kind, scores: list[str]) -> tuple[list[dict[str, str]], list[str]]:
         """The columns that each further subquery adds, and the probabilities computed from them."""
@@ -195,10 +213,13 @@ class _Writer:
                 number = f"CAST({column} AS DOUBLE PRECISION)"
                 return number if self.dialect == "sqlite" else f"NULLIF({number}, 'NaN')"
             case Among(name):
-                levels = expression.levels_as(self.card.encoding.inputs[name])
-                subject = self.subject(Input(name))
+                kind = self.card.encoding.inputs[name]
+                levels, subject = expression.levels_as(kind), self.subject(Input(name))
                 test = f"IN ({', '.join(map(self.level, levels))})" if levels else f"<> {subject}"
-                return _AS_NUMBER.format(f"({subject} {test})")
+                found = _AS_NUMBER.format(f"({subject} {test})")
+                if kind != "number":
+                    return found
+                return f"CASE WHEN {self.expression(Input(name))} IS NOT NULL THEN {found} END"  # nor NaN
             case Call("+", args):
                 return _sum([self.expression(arg) for arg in args])
             case Call("^", (base, Constant(power))) if power.is_integer() and power >= 0:

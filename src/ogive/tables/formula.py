@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from ogive.errors import InputError
@@ -13,6 +13,7 @@ from ogive.tables.syntax import Node, parse
 MAX_INTERACTIONS = 5_000
 # Terms handled while expanding, repeats included: a fraction of a second's work.
 _MAX_STEPS = 500_000
+_ARITHMETIC = ("~", "+", "-", "*", "/", ":", "^")
 
 # An ordered set of terms, each a set of positions in the list of features.
 _Terms: TypeAlias = dict[frozenset[int], None]
@@ -39,10 +40,10 @@ class Formula:
 
 def read_formula(text: str, table: Table, reserved: Iterable[str] = ()) -> Formula:
     """Expand a formula. Its `.` stands for the table's columns other than the response and `reserved`."""
-    tree = parse(text)
+    tree = with_names(parse(text))
     if tree.value != "~" or tree.kind not in ("infix", "prefix"):
         raise InputError("A formula needs '~' between the response and the predictors, as in 'y ~ a + b'.")
-    response = _unquoted(tree.args[0]) if tree.kind == "infix" else None
+    response = tree.args[0] if tree.kind == "infix" else None
     taken = {*reserved, *(response.names() if response else ())}
     table.require(dict.fromkeys(tree.names()))
     expansion = _Expansion(table, [name for name in table.names if name not in taken], tree.args[-1])
@@ -61,6 +62,17 @@ def read_formula(text: str, table: Table, reserved: Iterable[str] = ()) -> Formu
         list(expansion.offsets.values()),
         expansion.intercept,
     )
+
+
+def with_names(node: Node, operators: tuple[str, ...] = (*_ARITHMETIC, "%in%")) -> Node:
+    """The tree with quoted text as a column's name, wherever only a column can stand."""
+    if node.kind == "constant" and isinstance(node.value, str):
+        return Node("name", node.value)
+    if node.kind == "infix" and node.value == "~":  # in a response, %in% compares with text
+        return replace(node, args=(with_names(node.args[0], _ARITHMETIC), with_names(node.args[1])))
+    if node.kind in ("sum", "group") or (node.kind in ("infix", "prefix") and node.value in operators):
+        return replace(node, args=tuple(with_names(arg, operators) for arg in node.args))
+    return node
 
 
 def reduced_factors(formula: Formula, is_factor: Sequence[bool]) -> list[list[bool]]:
@@ -90,11 +102,6 @@ def _too_large() -> InputError:
     return InputError(f"The formula expands too far: it may have up to {MAX_INTERACTIONS:,} interactions.")
 
 
-def _unquoted(node: Node) -> Node:
-    """Where only a column can stand, quoted text names one."""
-    return Node("name", node.value) if node.kind == "constant" and isinstance(node.value, str) else node
-
-
 def _bare_names(node: Node) -> set[str]:
     if node.kind == "call":
         return set()
@@ -118,7 +125,6 @@ class _Expansion:
             raise _too_large()
 
     def expand(self, node: Node, adding: bool = True) -> _Terms:
-        node = _unquoted(node)
         match node.kind, node.value:
             case ("group", _) | ("prefix", "+"):
                 return self.expand(node.args[0], adding)

@@ -25,6 +25,8 @@ _DECORATION = re.compile(
     r"\s*(>.*|(In|Out) ?\[\d+\]:\s*|In \[\d+\]:.*|```.*|[-=_+| ]*|sep=.|\d+ x \d+ sparse Matrix.*"
     r"|(Name: .*|Length: .*)?dtype: \w+\s*|Signif\. codes.*)"
 )
+_STARS = re.compile(r"\s(\*+|\.)\s*$")
+_P_VALUE_BOUND = re.compile(rf"< ?(?={_NUMBER.pattern}\s*$)")  # <2e-16, or < 0.0001
 
 Term = tuple[str | None, str]  # a name, and its value as written
 
@@ -80,21 +82,23 @@ def _bare(lines: list[str]) -> list[Term]:
     listed = bool(re.search(r"[][()]", text))
     text = re.sub(r",\s*dtype=\w+|\b(np\.)?(array|float64|float32|c)(?=\()", "", text)
     rows = [re.sub(r'[][()"]', " ", line).strip() for line in text.splitlines()]
-    # One comma inside every row is a decimal mark, unless the rows are numbered.
     split = [re.split(r"\s*[\s,;]\s*", row.strip(",;")) for row in rows if row]
     if not split or not all(_is_value(word) for row in split for word in row):
         return []
     if not listed and len(split) > 1:
         if lines[0].strip() in ("0", ",0") and all(len(row) == 2 for row in split[1:]):
             split = split[1:]  # the header that pandas gives an unnamed series
+        elif all(re.fullmatch(r"[-+]?[0-9]+(,[0-9]+([eE][-+]?[0-9]+)?)?", row) for row in rows):
+            return [
+                (None, row) for row in rows
+            ]  # decimal commas, even if 0,5 and 1,2 look like numbered rows
         if all(len(row) == 2 for row in split) and _counts([row[0] for row in split]):
             return [(None, row[1]) for row in split]
-        if all(re.fullmatch(r"[-+]?[0-9]+(,[0-9]+([eE][-+]?[0-9]+)?)?", row) for row in rows):
-            return [(None, row) for row in rows]
         if all(len(row) > 1 for row in split):
             return []
-    if not listed and ";" in text:
-        return [(None, word) for word in re.findall(r"[^\s;]+", text)]
+    words = re.findall(r"[^\s;]+", text)
+    if not listed and (";" in text or (len(words) > 1 and all(map(_is_value, words)))):
+        return [(None, word) for word in words]  # something else parts the values, so a comma is decimal
     return [(None, word) for row in split for word in row]
 
 
@@ -110,7 +114,7 @@ def _summary(lines: list[str]) -> list[Term]:
         raise InputError("There are several coefficient tables. Give the coefficients of one binary model.")
     rows, runs = [], []
     for line in lines[starts[0] + 1 :] if starts else []:
-        words = re.sub(r"\s(\*+|\.)\s*$", "", re.sub(r"< ?(?=[0-9.]+e-\d+)", "", line)).split()
+        words = _P_VALUE_BOUND.sub(" ", _STARS.sub("", line)).split()
         run = len(list(takewhile(_is_value, reversed(words[1:]))))
         if run < 2:
             break
