@@ -157,6 +157,8 @@ def test_a_dictionary_of_columns_and_weights_by_name(uneven):
     assert found.params["lambda"] == pytest.approx(1 / (2 * len(y)))
     named = ogive.fit_like("sklearn", table, y, weights="w")
     assert named.coef == pytest.approx(ogive.fit_like("sklearn", X[:, :1], y, C=2).coef)
+    with pytest.raises(ogive.InputError, match="X is not a table"):
+        ogive.fit_like("spark", X, y, weightCol="w")
 
 
 def test_counts_in_a_formula_reach_the_call(uneven):

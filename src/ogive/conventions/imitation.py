@@ -43,7 +43,7 @@ def fit_like(
     array([0.5953])
     """
     module = find_tool(tool)
-    params, weights = split_weights(tool, params, weights)
+    params, weights = split_weights(tool, params, weights, X)
     params, y = checked(module, params), _as_counts(tool, y)
     with open_job(X, y, Options(weights=weights, trials=trials, offset=offset), penalised=True) as job:
         objective = module.read(params, Facts.of(job))

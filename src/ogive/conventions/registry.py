@@ -10,6 +10,7 @@ from ogive.conventions.facts import Facts
 from ogive.conventions.objective import Objective
 from ogive.conventions.tools import glm, glmnet, glum, liblinear, native, sklearn, spark, statsmodels
 from ogive.errors import InputError, suggestion
+from ogive.model.part import is_model_matrix, is_table
 
 
 class Tool(Protocol):
@@ -77,11 +78,13 @@ def checked(tool: Tool, params: Mapping[str, Any]) -> dict[str, Any]:
     return {name: given.get(name, default) for name, default in tool.DEFAULTS.items()}
 
 
-def split_weights(name: str, params: Mapping[str, Any], weights: Any) -> tuple[dict[str, Any], Any]:
+def split_weights(name: str, params: Mapping[str, Any], weights: Any, X: Any) -> tuple[dict[str, Any], Any]:
     """The parameters without the row weights, and those, under whichever name they came."""
     rest = dict(params)
     found = [rest.pop(own, None) for own in _WEIGHTS.get(name, "").split()]
     given = [each for each in (weights, *found) if each is not None]
     if len(given) > 1:
         raise InputError("Pass the row weights once, as weights=...")
+    if given and isinstance(given[0], str) and not (is_table(X) or is_model_matrix(X)):
+        raise InputError(f"{given[0]!r} names a column, but X is not a table. Pass an array: weights=...")
     return rest, given[0] if given else None

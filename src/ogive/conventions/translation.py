@@ -72,7 +72,7 @@ def translate(
     find_tool(target)
     if not isinstance(params, Mapping):
         raise InputError(f"params must map the names of parameters to their values, not {params!r}.")
-    params, weights = split_weights(source, params, weights)
+    params, weights = split_weights(source, params, weights, X)
     params = checked(reader, params)
     if rows is not None:
         require_count("rows", rows, 2)
