@@ -40,6 +40,11 @@ class ConvergenceError(OgiveError):
         self.fit = fit
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def listing(items: Iterable[object], limit: int = 8) -> str:
     """The first few items, quoted, and how many more there are."""
     names = [str(item).removesuffix(".0") if isinstance(item, float) else str(item) for item in items]

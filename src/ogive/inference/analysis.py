@@ -12,19 +12,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ogive.arrays import Floats, Indices
+from ogive.arrays import Floats
 from ogive.design.chunks import is_dask, is_lazy_frame
 from ogive.design.gpu import chosen_device, moved
-from ogive.design.rows import Rows, class_probabilities
+from ogive.design.rows import Rows
 from ogive.design.storage import as_matrix
 from ogive.errors import InputError
 from ogive.inference.likelihood import Likelihood, likelihood_of
-from ogive.inference.optimum import Optimum, aliased_rows
+from ogive.inference.optimum import Optimum
 from ogive.inference.origin import Columns, Origin
-from ogive.inference.predictions import prediction_columns
+from ogive.inference.predictions import InSample, in_sample, prediction_columns
 from ogive.inference.profile import profile
 from ogive.inference.sandwich import COVARIANCES, cluster_root, robust_root
 from ogive.inference.submodels import lr_columns
+from ogive.inference.table import Layout
 from ogive.inference.wald import critical_value, p_values, row_norms, wald_columns
 from ogive.inference.weighting import Weighting
 from ogive.kernels.threads import computing
@@ -39,20 +40,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from ogive.report.summary import Summary
-
-INTERCEPT = "(Intercept)"
-
-
-@dataclass(frozen=True)
-class InSample:
-    """The rows fitted. `outcomes` holds each class's share of a row, and `weights` includes the trials.
-
-    `outcomes` and `probabilities` are (n, K), in the order of `fit.classes`.
-    """
-
-    outcomes: Floats
-    weights: Floats
-    probabilities: Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -173,34 +160,20 @@ class Analysis(Printed):
         """`table` as a dictionary of NumPy arrays."""
         require_choice("cov", cov, COVARIANCES)
         require_choice("ci", ci, ("wald", "profile"))
-        fit, reach, outputs = self.fit, critical_value(level), self._coef.shape[1]
-        names, places = np.array([INTERCEPT, *fit.names]), self._places
-        aliased = aliased_rows(fit.names, fit.aliased)[places // outputs]
-        stacked = np.column_stack((np.atleast_1d(fit.intercept), np.atleast_2d(fit.coef)))[-outputs:]
-        numbers = {"estimate": np.where(aliased, np.nan, stacked.T.ravel()[places])}
+        reach, layout = critical_value(level), self._layout()
         with self._computing():
             if self.has_errors or cov != "model" or cluster is not None or ci != "wald":
-                numbers = self._tests(numbers["estimate"], cov, cluster, ci, reach)
-            ends = {"estimate": "odds_ratio", "conf_low": "odds_ratio_low", "conf_high": "odds_ratio_high"}
-            numbers |= {ratio: np.exp(numbers[name]) for name, ratio in ends.items() if name in numbers}
-        classes = {} if fit.kind == "binary" else {"class": fit.classes[-outputs:][places % outputs]}
-        return {**classes, "term": names[places // outputs], **numbers, "aliased": aliased}
+                return layout.columns(self._tests(layout, cov, cluster, ci, reach))
+            return layout.columns({"estimate": layout.estimates()})
 
-    @property
-    def _places(self) -> Indices:
-        """Where the rows of the table lie among the flattened coefficients."""
-        first = 0 if self.fit.settings.fit_intercept else 1
-        return np.arange(self._coef.size).reshape(self._coef.shape)[first:].T.ravel()
-
-    def _tests(self, estimate: Floats, cov: str, cluster: Any, ci: str, reach: float) -> Columns:
-        optimum, places = self._exact("Standard errors and intervals"), self._places
+    def _tests(self, layout: Layout, cov: str, cluster: Any, ci: str, reach: float) -> Columns:
+        optimum, places = self._exact("Standard errors and intervals"), layout.places
         if ci == "profile" and (cov != "model" or cluster is not None):
             raise InputError(
                 "Profile intervals rest on the model's likelihood. With cov or cluster, use ci='wald'."
             )
-        error = row_norms(optimum.raw(self._root(cov, cluster)))[places]
-        error[~np.isin(places, optimum.information.free)] = np.nan
-        columns = wald_columns(estimate, error, reach)
+        error = row_norms(layout.root(optimum, self._root(cov, cluster)))
+        columns = wald_columns(layout.estimates(), error, reach)
         if ci == "profile":
             self._require_likelihood("Profile intervals")
             found = profile(optimum, reach, tests=self.fit.settings.firth)
@@ -214,8 +187,7 @@ class Analysis(Printed):
         """The covariance of the estimates, in the order of `table`. It is NaN where they are aliased."""
         optimum = self._exact("Covariances")
         with self._computing():
-            root = optimum.raw(self._root(cov, cluster))[self._places]
-        root[~np.isin(self._places, optimum.information.free)] = np.nan
+            root = self._layout().root(optimum, self._root(cov, cluster))
         matrix: Floats = root @ root.T
         return matrix
 
@@ -236,9 +208,9 @@ class Analysis(Printed):
         A number has the `contrast` "slope", through every term that uses it. A factor has a row for each
         level against its first. A multinomial model has them for each `class`. Offsets stay as they are.
         """
-        from ogive.inference.effects import Effects
+        from ogive.inference.effects import MarginalEffects
 
-        effects = Effects(self.fit, self._exact("Marginal effects"), self._origin, self._rows)
+        effects = MarginalEffects(self.fit, self._exact("Marginal effects"), self._origin, self._rows)
         with self._computing():
             return self._origin.frame(effects.columns(self._root(cov, cluster), critical_value(level)))
 
@@ -268,11 +240,7 @@ class Analysis(Printed):
 
     def in_sample(self) -> InSample:
         with self._computing():
-            rows = self._rows()
-            host, y = rows.matrix.to_host, rows.response.y
-            outcomes = np.column_stack((1 - host(y), host(y))) if rows.binary else host(y).astype(np.float64)
-            fitted = host(class_probabilities(rows.predictor(self._coef), rows.xp))
-            return InSample(outcomes, host(self._weighting.totals(rows)).copy(), fitted)
+            return in_sample(self._rows(), self._weighting, self._coef)
 
     def plot(
         self,
@@ -284,9 +252,9 @@ class Analysis(Printed):
         level: float = 0.95,
     ) -> Axes:
         """Draw a forest plot of the odds ratios. The options are those of `table`."""
-        from ogive.report.analysis_report import Errors, plot_analysis
+        from ogive.report.analysis_report import TableOptions, plot_analysis
 
-        return plot_analysis(self, ax, Errors(cov, cluster, ci, level))
+        return plot_analysis(self, ax, TableOptions(cov, cluster, ci, level))
 
     def report(
         self,
@@ -298,9 +266,9 @@ class Analysis(Printed):
         level: float = 0.95,
     ) -> None:
         """Write one self-contained HTML page about the analysis. The options are those of `table`."""
-        from ogive.report.analysis_report import Errors, report_analysis
+        from ogive.report.analysis_report import TableOptions, report_analysis
 
-        report_analysis(self, path, Errors(cov, cluster, ci, level))
+        report_analysis(self, path, TableOptions(cov, cluster, ci, level))
 
     def summary(self) -> Summary:
         from ogive.report.analysis import summarise_analysis
@@ -312,6 +280,9 @@ class Analysis(Printed):
         design = self._job.data.design
         with computing(), chosen_device(None, design.response.y if isinstance(design, Rows) else None):
             yield
+
+    def _layout(self) -> Layout:
+        return Layout(self.fit, self._coef.shape[1])
 
     def _rows(self) -> Rows:
         return self._job.rows().centred(self._job.unit.design.centre)

@@ -115,7 +115,7 @@ def _unit_slopes(rows: Rows, coef: Floats) -> list[_Mean]:
     return [fitted.slope(speed) for speed in np.eye(coef.shape[1])]
 
 
-class Effects:
+class MarginalEffects:
     """`rows` gives the design where all of it is needed at once."""
 
     def __init__(self, fit: Fit, optimum: Optimum, origin: Origin, rows: Callable[[], Rows]) -> None:

@@ -1,15 +1,37 @@
-"""Intervals for predicted probabilities, made on the log-odds scale so that they stay between 0 and 1."""
+"""Predicted probabilities. Their intervals are made on the log-odds scale, so they stay between 0 and 1."""
 
 from __future__ import annotations
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from ogive.arrays import Array, Floats
 from ogive.design.matrix import Matrix
-from ogive.design.rows import class_probabilities
+from ogive.design.rows import Rows, class_probabilities
 from ogive.inference.origin import Columns
 from ogive.inference.wald import row_norms
+from ogive.inference.weighting import Weighting
 from ogive.solve.information import row_products
+
+
+@dataclass(frozen=True)
+class InSample:
+    """The rows fitted. `outcomes` holds each class's share of a row, and `weights` includes the trials.
+
+    `outcomes` and `probabilities` are (n, K), in the order of `fit.classes`.
+    """
+
+    outcomes: Floats
+    weights: Floats
+    probabilities: Floats
+
+
+def in_sample(rows: Rows, weighting: Weighting, coef: Floats) -> InSample:
+    host = rows.matrix.to_host
+    y, fitted = host(rows.response.y), host(class_probabilities(rows.predictor(coef), rows.xp))
+    outcomes = np.column_stack((1 - y, y)) if rows.binary else y.astype(np.float64)
+    return InSample(outcomes, host(weighting.totals(rows)).copy(), fitted)
 
 
 def prediction_columns(

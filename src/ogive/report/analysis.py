@@ -25,7 +25,7 @@ def format_p(p: float) -> str:
     return "<1e-16" if p < 1e-16 else f"{p:.1e}" if p < 1e-4 else f"{p:.4f}"
 
 
-def odds_ratio_grid(columns: Columns, level: float = 0.95, limit: int | None = None) -> Grid:
+def _odds_ratio_grid(columns: Columns, level: float = 0.95, limit: int | None = None) -> Grid:
     """`Analysis.columns` as text, or its first `limit` rows."""
     headers = {
         "estimate": "estimate",
@@ -48,25 +48,24 @@ def odds_ratio_grid(columns: Columns, level: float = 0.95, limit: int | None = N
 def _cell(name: str, value: float) -> str:
     if math.isnan(value):
         return ""
-    return (
-        format_p(value)
-        if name == "p_value"
-        else f"{value:.2f}"
-        if name == "statistic"
-        else f"{value:#.4g}".rstrip(".")
-    )
+    if name == "p_value":
+        return format_p(value)
+    return f"{value:.2f}" if name == "statistic" else f"{value:#.4g}".rstrip(".")
 
 
-def describe_statistics(analysis: Analysis) -> list[str]:
-    def on(df: float | None) -> str:
-        return "" if df is None else f" on {df:,.10g} df"
+def format_deviances(analysis: Analysis) -> list[str]:
+    """The model's and the null model's, each with its degrees of freedom if it has any."""
+    pairs = (analysis.deviance, analysis.df_residual), (analysis.null_deviance, analysis.df_null)
+    return [f"{deviance:,.2f}" + ("" if df is None else f" on {df:,.10g} df") for deviance, df in pairs]
 
-    deviances = (
-        f"Deviance {analysis.deviance:,.2f}{on(analysis.df_residual)}; "
-        f"null {analysis.null_deviance:,.2f}{on(analysis.df_null)}."
-    )
+
+def _describe_statistics(analysis: Analysis) -> list[str]:
+    residual, null = format_deviances(analysis)
     criteria = "" if math.isnan(analysis.aic) else f"AIC {analysis.aic:,.2f}; BIC {analysis.bic:,.2f}; "
-    return [deviances, f"{criteria}McFadden's pseudo-R2 {analysis.pseudo_r2:z.4f}."]
+    return [
+        f"Deviance {residual}; null {null}.",
+        f"{criteria}McFadden's pseudo-R2 {analysis.pseudo_r2:z.4f}.",
+    ]
 
 
 def summarise_analysis(analysis: Analysis, columns: Columns | None = None, level: float = 0.95) -> Summary:
@@ -77,14 +76,14 @@ def summarise_analysis(analysis: Analysis, columns: Columns | None = None, level
     parts += describe_data(fit)
     if fit.settings.weighted:
         parts.append(_WEIGHTS[analysis.weight_kind])
-    parts += _default_table(analysis) if columns is None else [odds_ratio_grid(columns, level)]
+    parts += _default_table(analysis) if columns is None else [_odds_ratio_grid(columns, level)]
     if fit.aliased:
         parts.append(f"Aliased with earlier columns, and not estimated: {listing(fit.aliased)}")
     if not analysis.has_errors:
         parts.append("A fit with a penalty or bounds has no standard errors, p-values or intervals.")
     dropped = f" ({analysis.dropped_rows:,} dropped)" if analysis.dropped_rows else ""
     title = f"{family}: {fit.rows:,} rows{dropped}, {describe_penalty(fit.settings)}"
-    return Summary(title, [*parts, *describe_statistics(analysis), describe_certificate(fit.certificate)])
+    return Summary(title, [*parts, *_describe_statistics(analysis), describe_certificate(fit.certificate)])
 
 
 def _default_table(analysis: Analysis) -> list[str | Grid]:
@@ -92,7 +91,7 @@ def _default_table(analysis: Analysis) -> list[str | Grid]:
     count = len(columns["term"])
     if count > _SHOWN_ROWS and not analysis.has_errors:
         return coefficient_grid(analysis.fit)
-    parts: list[str | Grid] = [odds_ratio_grid(columns, limit=_SHOWN_ROWS)]
+    parts: list[str | Grid] = [_odds_ratio_grid(columns, limit=_SHOWN_ROWS)]
     if count > _SHOWN_ROWS:
         parts.append(f"These are the first {_SHOWN_ROWS} of {count:,} coefficients; table() has them all.")
     if analysis.fit.settings.firth:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from ogive.errors import InputError
 from ogive.model.scores import Outcomes
 from ogive.report import methods, reports
-from ogive.report.odds import Effects, Uncertainty, plot_forest
+from ogive.report.analysis import format_deviances
+from ogive.report.odds import OddsRatios, Uncertainty, plot_forest
 from ogive.report.page import Section
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ _WEIGHTS = {
 
 
 @dataclass(frozen=True)
-class Errors:
+class TableOptions:
     """The options of `Analysis.table`."""
 
     cov: str
@@ -35,34 +36,34 @@ class Errors:
     level: float
 
 
-def plot_analysis(analysis: Analysis, ax: Axes | None, errors: Errors) -> Axes:
-    return plot_forest(_effects(analysis, errors), ax)
+def plot_analysis(analysis: Analysis, ax: Axes | None, options: TableOptions) -> Axes:
+    return plot_forest(_odds_ratios(analysis, options), ax)
 
 
-def report_analysis(analysis: Analysis, path: str | os.PathLike[str], errors: Errors) -> None:
-    fit, effects = analysis.fit, _effects(analysis, errors)
+def report_analysis(analysis: Analysis, path: str | os.PathLike[str], options: TableOptions) -> None:
+    fit, ratios = analysis.fit, _odds_ratios(analysis, options)
     sections = [
         reports.model_section(fit, statistics=_statistics(analysis)),
-        reports.odds_section(fit, effects),
+        reports.odds_section(fit, ratios),
         _in_sample_section(analysis),
     ]
     sentences = methods.describe_model(fit, dropped_rows=analysis.dropped_rows)
     if fit.settings.weighted:
         sentences.append(_WEIGHTS[analysis.weight_kind])
     if analysis.has_errors:
-        sentences += [_describe_errors(analysis, errors), _describe_tests(analysis, errors)]
+        sentences += [_describe_errors(analysis, options), _describe_tests(analysis, options)]
     elif not fit.settings.lam:
         sentences.append("There are no p-values or intervals, since the usual ones do not hold under bounds.")
     reports.write_report(path, fit, sections, sentences)
 
 
-def _effects(analysis: Analysis, errors: Errors) -> Effects:
-    columns = analysis.columns(errors.cov, errors.cluster, errors.ci, errors.level)
-    effects = Effects.of(analysis.fit)
+def _odds_ratios(analysis: Analysis, options: TableOptions) -> OddsRatios:
+    columns = analysis.columns(options.cov, options.cluster, options.ci, options.level)
+    ratios = OddsRatios.of(analysis.fit)
     if not analysis.has_errors:
-        return effects
+        return ratios
     error, p_value, low, high = (columns[name] for name in ("std_error", "p_value", "conf_low", "conf_high"))
-    return replace(effects, uncertainty=Uncertainty(error, p_value, low, high, errors.level))
+    return replace(ratios, uncertainty=Uncertainty(error, p_value, low, high, options.level))
 
 
 def _in_sample_section(analysis: Analysis) -> Section:
@@ -75,13 +76,7 @@ def _in_sample_section(analysis: Analysis) -> Section:
 
 
 def _statistics(analysis: Analysis) -> dict[str, str]:
-    def deviance(value: float, df: float | None) -> str:
-        return f"{value:,.2f}" + ("" if df is None else f" on {df:,.10g} df")
-
-    residual, null = (
-        deviance(analysis.deviance, analysis.df_residual),
-        deviance(analysis.null_deviance, analysis.df_null),
-    )
+    residual, null = format_deviances(analysis)
     return {
         "Deviance": f"{residual}, against {null} for the null model",
         "AIC, BIC": "" if math.isnan(analysis.aic) else f"{analysis.aic:,.2f} and {analysis.bic:,.2f}",
@@ -89,19 +84,19 @@ def _statistics(analysis: Analysis) -> dict[str, str]:
     }
 
 
-def _describe_errors(analysis: Analysis, errors: Errors) -> str:
-    if errors.cluster is not None:
-        by = f", by {errors.cluster!r}" if isinstance(errors.cluster, str) else ""
-        factor = "G/(G - 1)" + " times (n - 1)/(n - k)" * (errors.cov == "HC1")
+def _describe_errors(analysis: Analysis, options: TableOptions) -> str:
+    if options.cluster is not None:
+        by = f", by {options.cluster!r}" if isinstance(options.cluster, str) else ""
+        factor = "G/(G - 1)" + " times (n - 1)/(n - k)" * (options.cov == "HC1")
         return f"Standard errors are cluster-robust{by}, with the small-sample factor {factor}."
-    if errors.cov == "model" and analysis.weight_kind != "sampling":
+    if options.cov == "model" and analysis.weight_kind != "sampling":
         return "Standard errors come from the inverse of the information matrix."
-    return f"Standard errors are robust (sandwich, {errors.cov.replace('model', 'HC0')})."
+    return f"Standard errors are robust (sandwich, {options.cov.replace('model', 'HC0')})."
 
 
-def _describe_tests(analysis: Analysis, errors: Errors) -> str:
-    intervals = f"The {100 * errors.level:g}% confidence intervals"
-    if errors.ci == "wald":
+def _describe_tests(analysis: Analysis, options: TableOptions) -> str:
+    intervals = f"The {100 * options.level:g}% confidence intervals"
+    if options.ci == "wald":
         return f"{intervals} and the two-sided p-values are Wald's."
     if analysis.fit.settings.firth:
         return f"{intervals} profile the penalised likelihood, and p-values come from its likelihood ratio."

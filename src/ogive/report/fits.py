@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ogive.errors import listing
+from ogive.errors import counted, listing
 from ogive.report.summary import Grid, Summary
 
 if TYPE_CHECKING:
@@ -84,12 +84,9 @@ def summarise_fit(fit: Fit, limit: int = _SHOWN_COLUMNS) -> Summary:
     family = (
         "Logistic regression" if fit.kind == "binary" else f"Multinomial logistic regression ({fit.kind})"
     )
-    count = len(fit.names)
-    title = (
-        f"{family}: {fit.rows:,} rows, {count:,} column{'s' * (count != 1)}, {describe_penalty(fit.settings)}"
-    )
+    size = f"{counted(fit.rows, 'row')}, {counted(len(fit.names), 'column')}"
+    title = f"{family}: {size}, {describe_penalty(fit.settings)}"
     aliased = [f"Aliased with earlier columns, and set to 0: {listing(fit.aliased)}"] if fit.aliased else []
-    steps = len(fit.trace) - 1
-    objective = f"Objective {fit.objective:.10g} after {steps:,} step{'s' * (steps != 1)}."
+    objective = f"Objective {fit.objective:.10g} after {counted(len(fit.trace) - 1, 'step')}."
     closing = [*aliased, objective, describe_certificate(fit.certificate)]
     return Summary(title, [*describe_data(fit), *coefficient_grid(fit, limit), *closing])

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
+from ogive.errors import counted
 from ogive.report.fits import describe_data
-from ogive.report.paths import describe_certificates
+from ogive.report.paths import describe_certificates, shown_places
 from ogive.report.summary import Grid, Summary
 
 if TYPE_CHECKING:
@@ -18,24 +17,17 @@ if TYPE_CHECKING:
 def _describe(model: Glmnet) -> str:
     first = model.path.estimates[0]
     family = "binomial" if first.frame.kind == "binary" else "multinomial"
-    return (
-        f"{family}, {model.nobs:,} rows, {first.frame.n_columns:,} columns, alpha {first.settings.l1_ratio:g}"
-    )
+    columns = counted(first.frame.n_columns, "column")
+    return f"{family}, {model.nobs:,} rows, {columns}, alpha {first.settings.l1_ratio:g}"
 
 
 def summarise_glmnet(model: Glmnet) -> Summary:
-    count = len(model.path)
     rows = [
-        [
-            str(i),
-            f"{model.df[i]:,}",
-            f"{100 * model.dev_ratio[i]:z.2f}",
-            f"{model.lambda_[i]:.4g}",
-        ]
-        for i in np.unique(np.linspace(0, count - 1, 10).round().astype(int))
+        [str(i), f"{model.df[i]:,}", f"{100 * model.dev_ratio[i]:z.2f}", f"{model.lambda_[i]:.4g}"]
+        for i in shown_places(model.path)
     ]
     return Summary(
-        f"glmnet at {count:,} lambda{'s' * (count != 1)}: {_describe(model)}",
+        f"glmnet at {counted(len(model.path), 'lambda')}: {_describe(model)}",
         [
             *describe_data(model.path[0]),
             Grid(["index", "Df", "%Dev", "Lambda"], rows),

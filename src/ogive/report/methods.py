@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ogive.errors import listing
+from ogive.errors import counted, listing
 from ogive.model.data import has_counts
 from ogive.report.paths import SCORE_NAMES
 
@@ -24,10 +24,6 @@ FAMILIES = {
     "symmetric": "multinomial logistic regression",
     "one-vs-rest": "one-against-the-rest logistic regression",
 }
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def describe_model(fit: Fit, strength: str | None = None, dropped_rows: int | None = None) -> list[str]:

@@ -37,7 +37,7 @@ class Uncertainty:
 
 
 @dataclass(frozen=True)
-class Effects:
+class OddsRatios:
     """Log odds ratios, class by class, each with the intercept first if there is one. NaN marks aliasing."""
 
     terms: Sequence[str]
@@ -47,7 +47,7 @@ class Effects:
     uncertainty: Uncertainty | None = None
 
     @classmethod
-    def of(cls, fit: Fit) -> Effects:
+    def of(cls, fit: Fit) -> OddsRatios:
         """A multinomial fit's are against its first class: only such a difference is a log odds ratio."""
         rows = np.column_stack([np.atleast_1d(fit.intercept), np.atleast_2d(fit.coef)])
         if fit.kind in ("symmetric", "reference"):
@@ -103,48 +103,48 @@ def format_ratio(log_ratio: float) -> str:
     return f"{math.exp(log_ratio):#.3g}".rstrip(".")
 
 
-def odds_table(effects: Effects) -> list[Grid | str]:
-    known, slopes = effects.uncertainty, effects.slopes
-    intercepts = np.arange(0, len(effects.estimate), len(effects.terms))[: TABLE_ROWS * effects.has_intercept]
-    shown, rows = effects.strongest(slopes, TABLE_ROWS), []
+def odds_table(ratios: OddsRatios) -> list[Grid | str]:
+    known, slopes = ratios.uncertainty, ratios.slopes
+    intercepts = np.arange(0, len(ratios.estimate), len(ratios.terms))[: TABLE_ROWS * ratios.has_intercept]
+    shown, rows = ratios.strongest(slopes, TABLE_ROWS), []
     for place in np.union1d(intercepts, shown):
-        cells = [f"{effects.estimate[place]:.4g}"]
+        cells = [f"{ratios.estimate[place]:.4g}"]
         if known is not None:
             p_value = "< 0.001" if known.p_value[place] < 0.001 else f"{known.p_value[place]:.3f}"
-            cells = [effects.interval(place), p_value, *cells, f"{known.std_error[place]:.4g}"]
-        rows.append([effects.label(place), effects.ratio(place), *(c * (c != "nan") for c in cells)])
+            cells = [ratios.interval(place), p_value, *cells, f"{known.std_error[place]:.4g}"]
+        rows.append([ratios.label(place), ratios.ratio(place), *(c * (c != "nan") for c in cells)])
     header = ["Coefficient"]
     if known is not None:
         header = [f"{100 * known.level:g}% interval", "p-value", *header, "Std. error"]
-    grid = Grid(["Term" if effects.classes is None else "Class: term", "Odds ratio", *header], rows)
+    grid = Grid(["Term" if ratios.classes is None else "Class: term", "Odds ratio", *header], rows)
     if len(shown) == len(slopes):
         return [grid]
-    used = np.count_nonzero(np.nan_to_num(effects.estimate[slopes]))
+    used = np.count_nonzero(np.nan_to_num(ratios.estimate[slopes]))
     counts = f"Of {len(slopes):,} coefficients, {used:,} are not zero."
-    return [grid, f"{counts} The table has the {len(shown):,} with the {effects.ranking}."]
+    return [grid, f"{counts} The table has the {len(shown):,} with the {ratios.ranking}."]
 
 
-def forest_size(effects: Effects) -> tuple[float, float]:
-    return 7.6, 1.0 + 0.26 * max(len(effects.strongest(effects.slopes, FOREST_ROWS)), 2)
+def forest_size(ratios: OddsRatios) -> tuple[float, float]:
+    return 7.6, 1.0 + 0.26 * max(len(ratios.strongest(ratios.slopes, FOREST_ROWS)), 2)
 
 
-def plot_forest(effects: Effects, ax: Axes | None = None) -> Axes:
+def plot_forest(ratios: OddsRatios, ax: Axes | None = None) -> Axes:
     """Each odds ratio and its interval, on a log scale. An arrowhead marks what runs off the side."""
-    ax, known = drawing.prepared(ax, forest_size(effects)), effects.uncertainty
-    shown = effects.strongest(effects.slopes, FOREST_ROWS)
-    ends = [effects.estimate] * 2 if known is None else [known.low, known.high]
-    _draw_intervals(ax, np.array([effects.estimate[shown], ends[0][shown], ends[1][shown]]))
-    labels = [effects.label(place, shorten=True) for place in shown]
+    ax, known = drawing.prepared(ax, forest_size(ratios)), ratios.uncertainty
+    shown = ratios.strongest(ratios.slopes, FOREST_ROWS)
+    ends = [ratios.estimate] * 2 if known is None else [known.low, known.high]
+    _draw_intervals(ax, np.array([ratios.estimate[shown], ends[0][shown], ends[1][shown]]))
+    labels = [ratios.label(place, shorten=True) for place in shown]
     ax.set_yticks(range(len(shown)), labels, **LITERAL)
     ax.set_ylim(max(len(shown), 1) - 0.4, -0.6)
     ax.tick_params("y", length=0)
     ax.spines["left"].set_visible(False)
     for row, place in enumerate(shown):
-        text = effects.ratio(place) + (f"  ({span})" if (span := effects.interval(place)) else "")
+        text = ratios.ratio(place) + (f"  ({span})" if (span := ratios.interval(place)) else "")
         ax.text(1.02, row, text, transform=ax.get_yaxis_transform(), va="center", size=LABEL_POINTS + 0.5)
     title = "odds ratio" if known is None else f"odds ratio, with its {100 * known.level:g}% interval"
-    if len(shown) < len(effects.slopes):
-        title += f"\n(the {len(shown)} {effects.ranking} of {len(effects.slopes):,})"
+    if len(shown) < len(ratios.slopes):
+        title += f"\n(the {len(shown)} {ratios.ranking} of {len(ratios.slopes):,})"
     ax.set_xlabel(title)
     if not len(shown):
         ax.text(0.5, 0.5, "No column has an effect to show.", transform=ax.transAxes, ha="center")

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ogive.errors import counted
 from ogive.report.fits import describe_data
 from ogive.report.summary import Grid, Summary
 
 if TYPE_CHECKING:
+    from ogive.arrays import Indices
     from ogive.model.paths import Path
     from ogive.model.validation import CrossValidation
 
@@ -21,17 +23,26 @@ def describe_certificates(path: Path) -> str:
     return f"Every fit is certified: within {worst:.1e} (relative) of its minimum."
 
 
+def shown_places(path: Path) -> Indices:
+    """Up to ten points, evenly spread from the first to the last."""
+    return np.unique(np.linspace(0, len(path) - 1, 10).round().astype(np.intp))
+
+
+def is_best_smallest(cv: CrossValidation) -> bool:
+    return bool(len(cv.path) > 1 and cv.lam_min == cv.path.lams.min())
+
+
 def summarise_path(path: Path) -> Summary:
     if not len(path):
         return Summary("An empty path", [])
     first, nonzero = path[0], path.nonzero
     title = (
-        f"Path of {len(path):,} fits: {first.rows:,} rows, {len(first.names):,} columns, "
-        f"l1_ratio {first.settings.l1_ratio:g}"
+        f"Path of {counted(len(path), 'fit')}: {first.rows:,} rows, "
+        f"{counted(len(first.names), 'column')}, l1_ratio {first.settings.l1_ratio:g}"
     )
     rows = [
         [str(i), f"{path.lams[i]:.4g}", f"{nonzero[i]:,}", f"{path.estimates[i].loss:.5f}"]
-        for i in np.unique(np.linspace(0, len(path) - 1, 10).round().astype(int))
+        for i in shown_places(path)
     ]
     return Summary(
         title,
@@ -56,7 +67,7 @@ def summarise_validation(cv: CrossValidation) -> Summary:
         for label, i in (("lam_min", cv.index_min), ("lam_1se", cv.index_1se))
     ]
     notes = [describe_certificates(cv.path)]
-    if len(cv.path) > 1 and cv.lam_min == cv.path.lams.min():
+    if is_best_smallest(cv):
         notes.append("The best lambda is the smallest tried, so a smaller one may be better still.")
     grid = Grid(["choice", "lam", f"held-out {name}", "std error", "non-zero"], rows)
     return Summary(title, [*describe_data(cv.best), grid, *notes])

@@ -9,13 +9,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import ogive
-from ogive.errors import InputError, listing
+from ogive.errors import InputError, counted, listing
 from ogive.report import methods, odds, performance, plots
 from ogive.report.drawing import shortened
 from ogive.report.fits import describe_certificate, describe_penalty
-from ogive.report.odds import Effects
+from ogive.report.odds import OddsRatios
 from ogive.report.page import Picture, Section, write_page
-from ogive.report.paths import summarise_path, summarise_validation
+from ogive.report.paths import is_best_smallest, summarise_path, summarise_validation
 from ogive.report.summary import Grid, Summary
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ _PATH_LINES, _LISTED, _LONGEST_FORMULA = 100, 30, 1000
 def report_fit(
     fit: Fit, path: str | os.PathLike[str], X: Any, y: Any, held_out: bool, **per_row: Any
 ) -> None:
-    sections = [model_section(fit), odds_section(fit, Effects.of(fit))]
+    sections = [model_section(fit), odds_section(fit, OddsRatios.of(fit))]
     if X is not None:
         truth, probabilities = performance.score_rows(fit, X, y, **per_row)
         if not held_out and len(probabilities) != fit.rows:
@@ -57,7 +57,7 @@ def report_path(fits: Path, path: str | os.PathLike[str]) -> None:
     sections = [
         model_section(last, "; λ is the smallest of the path"),
         _path_section(fits, {}, _tables(summarise_path(fits))),
-        odds_section(last, Effects.of(last), " at the smallest λ"),
+        odds_section(last, OddsRatios.of(last), " at the smallest λ"),
     ]
     write_report(path, last, sections, methods.describe_path(fits), fits)
 
@@ -68,11 +68,11 @@ def report_validation(cv: CrossValidation, path: str | os.PathLike[str]) -> None
         "same folds chose λ, so the figures may still be slightly optimistic."
     )
     curve = Picture("The held-out score against lambda", partial(plots.plot_validation, cv))
-    edge = len(cv.path) > 1 and cv.lam_min == float(cv.path.lams.min())
+    edge = is_best_smallest(cv)
     advice = ["λ min is the smallest value tried, so a smaller one may be better still."] * edge
     sections = [
         model_section(cv.best, "; λ chosen by cross-validation"),
-        odds_section(cv.best, Effects.of(cv.best), " at λ min"),
+        odds_section(cv.best, OddsRatios.of(cv.best), " at λ min"),
         performance_section(cv.best, cv.held_out.truth, cv.held_out.probabilities, True, note),
         Section("Cross-validation", [curve, *_tables(summarise_validation(cv)), *advice]),
         _path_section(cv.path, {"λ min": cv.lam_min, "λ 1se": cv.lam_1se}, []),
@@ -104,7 +104,7 @@ def model_section(fit: Fit, lambda_note: str = "", statistics: dict[str, str] | 
         "Event": f"{listing(fit.classes[1:])}, against {listing(fit.classes[:1])}" * binary,
         "Classes": "" if binary else listing(fit.classes, _LISTED),
         "Rows": f"{fit.rows:,}" + ", weighted" * fit.settings.weighted,
-        "Dropped as missing": _some(f"{k} ({methods.counted(n, 'row')})" for k, n in fit.dropped.items()),
+        "Dropped as missing": _some(f"{k} ({counted(n, 'row')})" for k, n in fit.dropped.items()),
         "Columns": f"{len(fit.names):,}" + ", and an offset" * methods.has_offset(fit),
         "Reference levels": _some(f"{name} = {level}" for name, level in references.items()),
         "Aliased, so left out": _some(fit.aliased),
@@ -114,11 +114,11 @@ def model_section(fit: Fit, lambda_note: str = "", statistics: dict[str, str] | 
     return Section("What was modelled", [{name: value for name, value in facts.items() if value}])
 
 
-def odds_section(fit: Fit, effects: Effects, where: str = "") -> Section:
-    parts: list[Any] = [*odds.odds_table(effects), odds.reading_notes(fit)]
-    if len(effects.strongest(effects.slopes, odds.FOREST_ROWS)):
-        forest = partial(odds.plot_forest, effects)
-        parts.insert(0, Picture("A forest plot of the odds ratios", forest, odds.forest_size(effects)))
+def odds_section(fit: Fit, ratios: OddsRatios, where: str = "") -> Section:
+    parts: list[Any] = [*odds.odds_table(ratios), odds.reading_notes(fit)]
+    if len(ratios.strongest(ratios.slopes, odds.FOREST_ROWS)):
+        forest = partial(odds.plot_forest, ratios)
+        parts.insert(0, Picture("A forest plot of the odds ratios", forest, odds.forest_size(ratios)))
     return Section(f"Odds ratios{where}", parts)
 
 
@@ -156,7 +156,7 @@ def _certificate_section(fit: Fit, certificates: Sequence[Certificate]) -> Secti
     gap = fit.certificate.gap
     facts = {
         "Result": describe_certificate(fit.certificate),
-        "Objective": f"{fit.objective:.10g}, after {methods.counted(len(fit.trace) - 1, 'step')}",
+        "Objective": f"{fit.objective:.10g}, after {counted(len(fit.trace) - 1, 'step')}",
     }
     if len(certificates) > 1:
         facts["Whole path"] = methods.describe_optimum(certificates)

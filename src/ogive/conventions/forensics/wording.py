@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from ogive.conventions.objective import Objective
+from ogive.errors import counted
 
 _SIDES = {
     "flipped labels": (
@@ -58,9 +59,7 @@ def describe_change(
     name: str, first: Objective, second: Objective, cell_count: int | None
 ) -> tuple[str, str]:
     if name == "data":
-        how = (
-            "their number of rows" if cell_count is None else f"{cell_count:,} cell{'s' * (cell_count != 1)}"
-        )
+        how = "their number of rows" if cell_count is None else counted(cell_count, "cell")
         return f"The data differ in {how}.", "Fit both to one copy of the data."
     one, other = (_trait(name, objective) for objective in (first, second))
     return f"The first fit {one}; the second {'has others' if one == other else other}.", _REMEDIES[name]
