@@ -58,7 +58,7 @@ def as_number(text: pl.Expr, decimal: str, dtype: type[pl.DataType] = pl.Float64
     return pl.when(text.str.contains(NUMBER[decimal])).then(digits.cast(dtype, strict=False))
 
 
-def as_level(cell: pl.Expr, levels: Sequence[str], missing: Iterable[str]) -> pl.Expr:
+def as_known_level(cell: pl.Expr, levels: Sequence[str], missing: Iterable[str]) -> pl.Expr:
     """Text in the spelling of the known level that it matches. Other text is left for the model to judge."""
     text = cleaned(cell, set(missing) - set(levels)).str.normalize("NFC")
     if not levels:

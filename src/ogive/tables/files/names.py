@@ -43,7 +43,7 @@ def find_columns(names: Iterable[str], columns: Collection[str]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Column:
+class Wanted:
     """A column to deliver. `key` names it in the raw frame, where names are positions."""
 
     key: str
@@ -56,8 +56,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Selection:
-    columns: list[Column]
-    ids: list[Column]
+    columns: list[Wanted]
+    ids: list[Wanted]
     notes: list[str]
 
     @property
@@ -96,7 +96,7 @@ def select_columns(header: Sequence[str], options: ReadOptions, empty: Iterable[
             wanted.remove(ROW_NAMES)
             notes.append("dropped the unnamed first column as row names")
     columns = [
-        Column(
+        Wanted(
             key(name),
             name,
             find(name) in forced,
@@ -107,4 +107,4 @@ def select_columns(header: Sequence[str], options: ReadOptions, empty: Iterable[
         for name in dict.fromkeys(wanted if options.scoring else map(find, wanted))
         if find(name) not in dropped
     ]
-    return Selection(columns, [Column(key(name), name) for name in find_columns(options.ids, keys)], notes)
+    return Selection(columns, [Wanted(key(name), name) for name in find_columns(options.ids, keys)], notes)

@@ -13,7 +13,7 @@ import polars as pl
 
 from ogive.errors import InputError
 from ogive.tables.files.cells import PADDING, cleaned
-from ogive.tables.files.names import Column, select_columns
+from ogive.tables.files.names import Wanted, select_columns
 from ogive.tables.files.records import Source
 from ogive.tables.files.stream import Stream
 from ogive.tables.files.typed import LINE, Census, Typist
@@ -134,7 +134,7 @@ def _total_line(rows: pl.LazyFrame, last_row: pl.DataFrame) -> int | None:
     return int(last[LINE]) if repeats == 1 else None
 
 
-def _needs_typing(raw: Raw, column: Column, dtype: pl.DataType) -> bool:
+def _needs_typing(raw: Raw, column: Wanted, dtype: pl.DataType) -> bool:
     """Parquet columns keep their declared types, unless the caller declares others."""
     if column.categorical or column.levels is not None:
         return True
@@ -143,7 +143,7 @@ def _needs_typing(raw: Raw, column: Column, dtype: pl.DataType) -> bool:
     return dtype == pl.String and raw.format != "parquet"
 
 
-def _typed_series(raw: Raw, rows: pl.DataFrame, column: Column, notes: list[str]) -> pl.Series:
+def _typed_series(raw: Raw, rows: pl.DataFrame, column: Wanted, notes: list[str]) -> pl.Series:
     values, typist = rows[column.key], raw.typist.of(column)
     if _needs_typing(raw, column, values.dtype):
         if column.key in raw.pointed:
@@ -188,7 +188,7 @@ def _is_among_codes(distinct: pl.Series) -> bool:
 
 
 def _from_text(
-    text: pl.Series, lines: pl.Series, column: Column, typist: Typist, notes: list[str]
+    text: pl.Series, lines: pl.Series, column: Wanted, typist: Typist, notes: list[str]
 ) -> pl.Series:
     """Work on the distinct values, which for a factor are few."""
     distinct = text.unique().drop_nulls()

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from ogive.errors import InputError
-from ogive.tables.files.cells import FLAGS, MISSING, NUMBER, TWO_READINGS, as_level, as_number, cleaned
-from ogive.tables.files.names import Column
+from ogive.tables.files.cells import FLAGS, MISSING, NUMBER, TWO_READINGS, as_known_level, as_number, cleaned
+from ogive.tables.files.names import Wanted
 from ogive.tables.files.records import ReadOptions
 
 LINE = "line"  # the raw frame's column of line numbers
@@ -43,7 +43,7 @@ class Typist:
     def missing(self) -> frozenset[str]:
         return (MISSING - self.kept) | {marker.strip() for marker in self.options.na}
 
-    def of(self, column: Column) -> Typist:
+    def of(self, column: Wanted) -> Typist:
         """The typist of one column, in which a marker that was named as a level is not missing."""
         return replace(self, kept=frozenset(column.named_levels))
 
@@ -63,7 +63,7 @@ class Typist:
             damaged=text.str.contains("\ufffd", literal=True).any(),
         ).alias(key)
 
-    def expression(self, column: Column, census: Census, rows: pl.LazyFrame, notes: list[str]) -> pl.Expr:
+    def expression(self, column: Wanted, census: Census, rows: pl.LazyFrame, notes: list[str]) -> pl.Expr:
         """The typed column. `rows` is searched only to name a cell that must be refused."""
         text = cleaned(pl.col(column.key), self.missing)
 
@@ -74,7 +74,7 @@ class Typist:
         if census.damaged and self.options.encoding is None and self.unit == "line":
             raise refuse(text.str.contains("\ufffd"), "which is not UTF-8. Give --encoding, such as cp1252.")
         if column.levels is not None:
-            return as_level(pl.col(column.key), column.levels, self.missing)
+            return as_known_level(pl.col(column.key), column.levels, self.missing)
         decimal = None if column.categorical else self._decimal(census, text, refuse)
         if decimal is not None:
             if decimal == "," and not census.whole_comma:
