@@ -195,3 +195,13 @@ def test_a_lazy_frame_gets_the_encoding_of_the_whole_table():
     assert model_matrix("y ~ x * g", pl.LazyFrame(FULL)).encoding == model_matrix("y ~ x * g", FULL).encoding
     with pytest.raises(InputError, match="neither a number nor text"):
         model_matrix("y ~ day", pl.LazyFrame(FULL).with_columns(day=pl.date(2020, 1, "k")))
+
+
+@pytest.mark.parametrize("width", [2, 20])
+def test_numbers_read_singly_or_in_bulk_are_checked(width):
+    table = pd.DataFrame(np.ones((4, width))).add_prefix("x")
+    table.loc[1, "x0"] = np.nan
+    assert table_matrix(table).dropped == {"x0": 1}
+    table.loc[2, "x1"] = np.inf
+    with pytest.raises(InputError, match="x1 is inf in row 2"):
+        table_matrix(table)

@@ -179,8 +179,7 @@ def _checked_outcome(args: Namespace, formula: str, source: Source, reserved: Se
     for note in check_predictors(source, dict.fromkeys(name for node in nodes for name in node.names())):
         tell("warning", f"{note}.")
     if args.missing == "raise":
-        used = [*(parsed.response.names() if parsed.response else ()), *parsed.variables(), *reserved]
-        check_complete(source, used, "--missing drop to leave those rows out")
+        check_complete(source, [*parsed.columns(), *reserved], "--missing drop to leave those rows out")
     return outcome
 
 

@@ -21,8 +21,8 @@ ValueKind: TypeAlias = Literal["number", "boolean", "text"]
 # Whole numbers closer together than this are coded by a look-up table, which is faster than a sort.
 _LOOKUP_SPAN = 1 << 16
 # pandas takes tens of microseconds to hand over a column. From this many columns, and up to this many
-# cells, it is quicker to copy all those of one type at once.
-_BULK_COLUMNS, _BULK_CELLS = 16, 2**22
+# rows, it is quicker to copy all those of one type at once.
+_BULK_COLUMNS, _BULK_ROWS = 16, 2**13
 
 
 def level_text(level: Level) -> str:
@@ -70,7 +70,8 @@ class Column:
     """Numbers or Booleans, or codes into `labels`. The value on a `missing` row means nothing.
 
     `declared` says that the labels are in the order of a categorical type. `foreign` names a type, such as
-    a date, that is neither number nor text and whose labels are only its printed form.
+    a date, that is neither number nor text and whose labels are only its printed form. `finite` says
+    that the values are numbers which need no further check.
     """
 
     values: Array
@@ -78,12 +79,18 @@ class Column:
     labels: Sequence[Level] | None = None
     declared: bool = False
     foreign: str | None = None
+    finite: bool = False
 
     @property
     def kind(self) -> ValueKind:
         if self.labels is not None:
             return kind_of(self.labels)
         return "boolean" if self.values.dtype == np.bool_ else "number"
+
+    @property
+    def is_factor(self) -> bool:
+        """Whether a formula takes the column for a factor without being told."""
+        return self.labels is not None or self.kind == "boolean"
 
     def take(self, rows: Indices) -> Column:
         """The column on some of its rows, none of which may be missing."""
@@ -169,7 +176,7 @@ class Table:
     def columns(self, names: Iterable[str]) -> dict[str, Column]:
         wanted = dict.fromkeys(names)
         self.require(wanted)
-        short = self.n_rows * len(wanted) <= _BULK_CELLS and len(self._keys) == len(self.names)
+        short = self.n_rows <= _BULK_ROWS and len(self._keys) == len(self.names)
         if short and len(wanted) >= _BULK_COLUMNS and _is(self._source, "pandas", "DataFrame"):
             self._read_numbers(wanted)
         return {name: self[name] for name in wanted}
@@ -181,9 +188,9 @@ class Table:
                 by_type.setdefault(dtype, []).append(position)
         for positions in by_type.values():
             block = np.ascontiguousarray(self._source.take(positions, axis=1).to_numpy().T)
-            gaps = np.isnan(block).any(axis=1).tolist()
-            for position, values, has_gaps in zip(positions, block, gaps, strict=True):
-                self._read[self.names[position]] = _from_numbers(values) if has_gaps else Column(values)
+            for position, values, finite in zip(positions, block, _are_finite(block).tolist(), strict=True):
+                column = Column(values, finite=True) if finite else _from_numbers(values)
+                self._read[self.names[position]] = column
 
     def __getitem__(self, name: str) -> Column:
         if name not in self._read:
@@ -240,9 +247,17 @@ def _is_missing(value: object) -> bool:
 
 
 def _from_numbers(values: Array, missing: Any = None) -> Column:
-    if values.dtype.kind == "f":
+    finite = bool(_are_finite(values))
+    if not finite:
         missing = np.isnan(values) if missing is None else missing | np.isnan(values)
-    return Column(values, missing if missing is not None and missing.any() else None)
+    return Column(values, missing if missing is not None and missing.any() else None, finite=finite)
+
+
+def _are_finite(values: Array) -> Any:
+    """For each column, which lies along the last axis. A long double may yet overflow a double."""
+    if values.dtype.kind != "f" or values.dtype.itemsize > 8:
+        return np.full(values.shape[:-1], values.dtype.kind != "f")
+    return np.isfinite(values).all(axis=-1)
 
 
 def _from_codes(codes: Array, distinct: list[Any], *, declared: bool = False) -> Column:

@@ -16,8 +16,9 @@ from ogive.arrays import Array, Floats, Mask
 from ogive.design.blocks import Blocks, Codes
 from ogive.errors import InputError
 from ogive.tables.columns import Column, Level, Table, ValueKind
-from ogive.tables.expressions import Expression, Input, Record, Rows
+from ogive.tables.expressions import Input, Record, Rows
 from ogive.tables.features import Factor, Feature, Numeric, count_rows
+from ogive.tables.outcome import Outcome
 
 # Limits on what interactions may multiply out to: columns in all, and vectors of one value per row.
 MAX_COLUMNS = 10_000_000
@@ -32,19 +33,6 @@ class Part(Record, frozen=True):
 
     feature: int
     reduced: bool = False
-
-
-class Outcome(Record, frozen=True):
-    """The left side of a formula: labels, or the pair (successes, failures).
-
-    `classes` is the labels' order where one was declared. `logical` marks the result of a comparison.
-    """
-
-    label: str
-    sources: tuple[Expression, ...]
-    classes: tuple[Level, ...] | None = None
-    logical: bool = False
-    learnt: bool = False
 
 
 class Term(Record, frozen=True):

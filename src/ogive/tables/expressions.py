@@ -132,7 +132,9 @@ class Rows:
     def finite(self, expression: Expression, label: str) -> Floats:
         """The expression on each row, as a contiguous vector. It must be finite; blank rows get 0."""
         if isinstance(expression, Input):
-            values = self._evaluate(expression)
+            values = self._numbers_in(expression.name)
+            if self.blank is None and self.columns[expression.name].finite:
+                return values
         else:
             with np.errstate(all="ignore"):
                 values = self._evaluate(expression)
@@ -149,14 +151,17 @@ class Rows:
             )
         return values
 
+    def _numbers_in(self, name: str) -> Floats:
+        if name not in self._numbers:
+            self._numbers[name] = _numbers(self.columns[name], name)
+        return self._numbers[name]
+
     def _evaluate(self, expression: Expression) -> Any:
         match expression:
             case Constant(value):
                 return np.float64(value)
             case Input(name):
-                if name not in self._numbers:
-                    self._numbers[name] = _numbers(self.columns[name], name)
-                return self._numbers[name]
+                return self._numbers_in(name)
             case Call(function, (arg,)):
                 return UNARY[function](self._evaluate(arg))
             case Call(function, args):

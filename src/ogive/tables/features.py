@@ -94,6 +94,8 @@ class Factor(Record, frozen=True, tag="factor", dict=True):
 Feature: TypeAlias = Numeric | Factor
 GivenLevels: TypeAlias = Mapping[str, Sequence[Level]]
 
+LIST_EVERY_LEVEL = "List every level in levels= when the encoding is learnt."
+
 
 def count_rows(count: int) -> str:
     return f"{count:,} row{'' if count == 1 else 's'}"
@@ -114,7 +116,7 @@ def learn_feature(label: str, node: Node, rows: Rows, levels: GivenLevels, keep_
                 f"Column {inner.value!r} has type {column.foreign}, which is neither a number nor text. "
                 "Convert it to a number, such as days since a start date, or to text for one level per value."
             )
-        is_factor = column.labels is not None or column.kind == "boolean"
+        is_factor = column.is_factor
     if is_factor or (inner.kind == "name" and inner.value in levels):
         return learn_factor(label, inner, rows, levels, keep_unused)
     transforms = Transforms(rows)

@@ -37,6 +37,10 @@ class Formula:
         nodes = [*self.features.values(), *self.offsets]
         return list(dict.fromkeys(name for node in nodes for name in node.names()))
 
+    def columns(self) -> list[str]:
+        """The columns needed for a fit."""
+        return [*(self.response.names() if self.response else ()), *self.variables()]
+
 
 def read_formula(text: str, table: Table, reserved: Iterable[str] = ()) -> Formula:
     """Expand a formula. Its `.` stands for the table's columns other than the response and `reserved`."""

@@ -15,7 +15,6 @@ from ogive.errors import LEAVE_OUT, InputError, listing
 from ogive.tables.columns import Column, Level, Table
 from ogive.tables.encoding import (
     Encoding,
-    Outcome,
     Part,
     Values,
     check_policy,
@@ -25,21 +24,19 @@ from ogive.tables.encoding import (
 )
 from ogive.tables.expressions import Input, Rows, inputs_of
 from ogive.tables.features import (
+    LIST_EVERY_LEVEL,
     Factor,
     Feature,
-    GivenLevels,
     Numeric,
     count_rows,
-    learn_factor,
     learn_feature,
 )
 from ogive.tables.formula import Formula, read_formula, reduced_factors
+from ogive.tables.outcome import Outcome, as_in_table, learn_outcome, response_values
 from ogive.tables.syntax import Node
-from ogive.tables.transforms import FACTOR_FUNCTIONS, Transforms, arguments, is_logical, unwrapped
+from ogive.tables.transforms import FACTOR_FUNCTIONS, Transforms, arguments
 
 Missing: TypeAlias = Literal["drop", "raise"]
-
-_LIST_EVERY_LEVEL = "List every level in levels= when the encoding is learnt."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -119,17 +116,17 @@ def model_matrix(
     source, also = Table(table), _names(also)
     given = _given_levels(levels, source)
     parsed = read_formula(formula, source, also)
-    needed = [*(parsed.response.names() if parsed.response else ()), *parsed.variables(), *also]
+    needed = [*parsed.columns(), *also]
     rows, dropped = _complete_rows(source, needed, missing)
     _require_rows(rows, dropped)
     # Where the formula says factor(x), the levels belong there and a bare x stays a number.
     wrapped = _wrapped_names(parsed)
-    bare = {name: order for name, order in given.items() if name not in wrapped or _is_coded(source[name])}
+    bare = {name: order for name, order in given.items() if name not in wrapped or source[name].is_factor}
     features = [
         learn_feature(label, node, rows, bare if node.kind == "name" else given, keep_unused)
         for label, node in parsed.features.items()
     ]
-    outcome = _learn_outcome(parsed.response, rows, given, keep_unused) if parsed.response else None
+    outcome = learn_outcome(parsed.response, rows, given, keep_unused) if parsed.response else None
     encoding = _encoding(parsed, features, rows, formula, outcome)
     return _build(encoding if drop_reference else encoding.with_all_levels(), rows, dropped, also)
 
@@ -193,7 +190,7 @@ def telling_rows(
     needed, predictors = source.names, [name for name in source.names if name not in also]
     if formula is not None:
         parsed = read_formula(formula, source, also)
-        predictors = [*(parsed.response.names() if parsed.response else ()), *parsed.variables()]
+        predictors = parsed.columns()
         needed, factors = [*predictors, *also], factors | _wrapped_names(parsed)
         if parsed.response is not None and parsed.response.calls(*FACTOR_FUNCTIONS):
             factors.update(parsed.response.names())
@@ -211,10 +208,6 @@ def _wrapped_names(formula: Formula) -> set[str]:
 
 def _names(also: Iterable[str]) -> list[str]:
     return [also] if isinstance(also, str) else [str(name) for name in also]
-
-
-def _is_coded(column: Column) -> bool:
-    return column.labels is not None or column.kind == "boolean"
 
 
 def _given_levels(levels: Mapping[Any, Iterable[Any]] | None, table: Table) -> dict[str, list[Level]]:
@@ -272,47 +265,10 @@ def _learn_offset(node: Node, rows: Rows) -> Numeric:
     return Numeric(str(node), (column,), transforms.learnt)
 
 
-def _learn_outcome(node: Node, rows: Rows, levels: GivenLevels, keep_unused: bool) -> Outcome:
-    label, node = str(node.value if node.kind == "name" else node), unwrapped(node)
-    declared = node.kind == "name" and (node.value in levels or rows.columns[str(node.value)].declared)
-    if declared or node.calls(*FACTOR_FUNCTIONS):
-        factor = learn_factor(label, node, rows, levels, keep_unused)
-        name = factor.source.name if isinstance(factor.source, Input) else label
-        return Outcome(name, (factor.source,), factor.levels, learnt=factor.learnt)
-    if node.calls("cbind") and len(node.args) != 2:
-        raise InputError(f"{label} must have two columns: cbind(successes, failures).")
-    transforms = Transforms(rows)
-    sources = tuple(map(transforms.expression, node.args if node.calls("cbind") else [node]))
-    return Outcome(label, sources, logical=is_logical(node), learnt=transforms.learnt)
-
-
-def _response(outcome: Outcome, rows: Rows) -> tuple[Array, Floats | None]:
-    """y, and the trials if it counts successes."""
-    source = outcome.sources[0]
-    if len(outcome.sources) == 2:
-        successes, failures = (rows.finite(source, outcome.label) for source in outcome.sources)
-        if (negative := np.minimum(successes, failures) < 0).any():
-            row = rows.positions[negative.argmax()]
-            raise InputError(f"{outcome.label} has a negative count in row {row:,} (counting from 0).")
-        return successes, successes + failures
-    if outcome.classes is not None:
-        codes = Factor(outcome.label, source, outcome.classes).codes(rows, _LIST_EVERY_LEVEL)
-        return np.array(outcome.classes)[codes], None
-    if isinstance(source, Input):
-        return _as_in_table(rows, source.name), None
-    values = rows.finite(source, outcome.label)
-    return values.astype(bool) if outcome.logical else values, None
-
-
-def _as_in_table(rows: Rows, name: str) -> Array:
-    values = rows.columns[name].decoded()
-    return rows.checked(values, name) if values.dtype.kind == "f" else values
-
-
 def _build(encoding: Encoding, rows: Rows, dropped: dict[str, int], also: Sequence[str]) -> ModelMatrix:
     outcome = encoding.outcome
-    y, trials = _response(outcome, rows) if outcome else (None, None)
-    values = encoding.values(rows, _LIST_EVERY_LEVEL)
+    y, trials = response_values(outcome, rows) if outcome else (None, None)
+    values = encoding.values(rows, LIST_EVERY_LEVEL)
     return ModelMatrix(
         X=encoding.blocks(values, rows),
         y=y,
@@ -322,7 +278,7 @@ def _build(encoding: Encoding, rows: Rows, dropped: dict[str, int], also: Sequen
         rows=rows.positions,
         dropped=dropped,
         encoding=encoding,
-        extra={name: _as_in_table(rows, name) for name in also},
+        extra={name: as_in_table(rows, name) for name in also},
         inputs=rows.columns,
         _values=values,
     )
