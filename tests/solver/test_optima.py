@@ -120,6 +120,32 @@ def test_large_fit_is_within_1e_8_on_every_storage(name):
         assert excess <= min(1e-8, fit.certificate.gap + 1e-13) and fit.certificate.gap <= 1e-6, storage
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_wide_ridge_starts_at_its_optimum_in_the_span_of_the_rows(classes, intercept):
+    X, y = simulate(60, 2000, classes)
+    X[5], rng = X[4], np.random.default_rng(0)
+    options = {"weights": rng.integers(0, 3, 60), "penalty_factor": rng.uniform(0.1, 9, 2000)}
+    options |= {"standardize": True, "fit_intercept": intercept}
+    for fit in ogive.path(X + 3, y, lams=[10.0, 1e-3], l1_ratio=0.0, **options):
+        objective = Objective(X + 3, y, lam=fit.settings.lam, **options)
+        assert objective.violation(fit.coef, fit.intercept) < 1e-8
+        assert fit.trace[0] == pytest.approx(fit.objective, rel=1e-10)
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e25, 1e60])
+def test_columns_beyond_single_precision_in_a_large_multinomial_fit(scale):
+    X, y = simulate(1500, 120, 8)
+    plain, scaled = (ogive.fit(X * s, y, lam=1e-3, standardize=True) for s in (1.0, scale))
+    assert scaled.objective == pytest.approx(plain.objective, rel=1e-8)
+
+
+def test_hopeless_offset_is_named():
+    X, y = simulate(500, 5)
+    with pytest.raises(ogive.ConvergenceError, match="offset is huge"):
+        ogive.fit(X, y, offset=1e9 * np.random.default_rng(0).normal(size=500))
+
+
 @pytest.mark.parametrize("lam", [1e-10, 1e-6])
 def test_rare_columns_that_a_sample_lacks_cost_few_steps(lam):
     X, y = simulate(30_000, 30, seed=1)

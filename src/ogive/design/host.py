@@ -36,7 +36,7 @@ def total(parts: list[Floats]) -> Floats:
 _ABSENT = read_only(np.empty(0))
 
 
-def _for_kernel(vector: Array | None) -> Array:
+def for_kernel(vector: Array | None) -> Array:
     if vector is None:
         return _ABSENT
     flags = vector.flags
@@ -73,7 +73,7 @@ class HostMatrix(Matrix):
         known = self._known_centres
         if known is None or known[0] is not centre:
             dense, sparse = self.split_centre(centre)
-            known = self._known_centres = (centre, (_for_kernel(dense), _for_kernel(sparse)))
+            known = self._known_centres = (centre, (for_kernel(dense), for_kernel(sparse)))
         return known[1]
 
     @cached_property
@@ -91,8 +91,8 @@ class HostMatrix(Matrix):
         if response is None:
             rows = (_ABSENT, _ABSENT, 1.0, _ABSENT)
         else:
-            weights, offset = _for_kernel(response.weights), _for_kernel(response.offset)
-            rows = (_for_kernel(response.y), weights, response.unit, offset)
+            weights, offset = for_kernel(response.weights), for_kernel(response.offset)
+            rows = (for_kernel(response.y), weights, response.unit, offset)
         arguments = (*self.operands, mode, vector.ravel(), *self.kernel_centres(centre), *rows, per_row)
 
         size = 0 if mode == PREDICT else vector.size + LANES

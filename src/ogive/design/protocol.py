@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from ogive.arrays import Floats, Indices
+from ogive.arrays import Array, Floats, Indices
 from ogive.design.matrix import Costs
 
 if TYPE_CHECKING:
@@ -107,8 +107,8 @@ class Design(ABC):
         """For each class's own block of the Hessian, its first column and its diagonal."""
 
     @abstractmethod
-    def class_hessians(self, coef: Floats, size: int) -> Floats:
-        """Each class's own block of the Hessian, roughly, from about `size` rows each."""
+    def class_hessians(self, coef: Floats, size: int) -> Array:
+        """Each class's own block of the Hessian, in single precision, from about `size` rows each."""
 
     @abstractmethod
     def gram(self, weighted: bool) -> Floats:
@@ -125,6 +125,11 @@ class Design(ABC):
     @abstractmethod
     def column_sums(self, centre: Floats | None) -> Floats:
         """The weighted sums of [1, X - centre] and of its squares, as two rows."""
+
+    @cached_property
+    def compact(self) -> tuple[Floats, Floats, Floats, Floats] | None:
+        """A copy of A transposed, y, the weights and the offset, for a binary model in local memory."""
+        return None
 
     @cached_property
     def moments(self) -> Moments:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ogive.arrays import Array, Floats, Indices
+from ogive.design.host import HostMatrix, for_kernel
 from ogive.design.matrix import Matrix, Response
 from ogive.design.protocol import Classes, Design, Shift, stacked_triangle
 from ogive.kernels.threads import spread
@@ -75,6 +76,16 @@ class Rows(Design):
         given, unit = self.response.weights, self.response.unit
         weights: Array = self.xp.full(self.n_rows, unit) if given is None else given * unit
         return weights
+
+    @cached_property
+    def compact(self) -> tuple[Floats, Floats, Floats, Floats] | None:
+        if not (self.binary and isinstance(self.matrix, HostMatrix)):
+            return None
+        columns = np.empty((self.n_columns + 1, self.n_rows))
+        for span, block in self.blocks():
+            columns[:, span] = block.T
+        response = self.response
+        return columns, for_kernel(response.y), for_kernel(self.weights), for_kernel(response.offset)
 
     def __sizeof__(self) -> int:
         """Dask reads this, and would otherwise think that the rows cost nothing to move."""
@@ -253,15 +264,17 @@ class Rows(Design):
     def hessian_edges(self, coef: Floats) -> Floats:
         return self.matrix.moments(self._class_curvatures(coef), self.centre)
 
-    def class_hessians(self, coef: Floats, size: int) -> Floats:
-        curvatures = self._class_curvatures(coef)
+    def class_hessians(self, coef: Floats, size: int) -> Array:
+        curvatures, width = self._class_curvatures(coef), self.n_columns + 1
+        hessians = np.empty((curvatures.shape[1], width, width), np.float32)
 
-        def one_class(k: int) -> Floats:
+        def one_class(k: int) -> None:
             own = self.xp.ascontiguousarray(curvatures[:, k])
             rows, stands_for = self._choose(own, size)
-            return self.matrix.take_rows(rows).gram(own[rows] * stands_for, self.centre, rough=True)
+            hessians[k] = self.matrix.take_rows(rows).gram(own[rows] * stands_for, self.centre, rough=True)
 
-        return np.array(spread(one_class, range(curvatures.shape[1])))
+        spread(one_class, range(len(hessians)))
+        return hessians
 
     def gram(self, weighted: bool) -> Floats:
         return self.matrix.gram(self.weights if weighted else (self.weights > 0) * 1.0, self.centre)

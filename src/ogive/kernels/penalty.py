@@ -31,6 +31,20 @@ def penalty_value(x: Floats, l1: Floats, l2: Floats, size: int) -> float:
 
 
 @ordered_kernel
+def clear_dust(
+    x: Floats, diagonal: Floats, l1: Floats, lower: Floats, upper: Floats, size: int, floor: float
+) -> None:
+    """Zero each group with an L1 term whose length, by the Hessian's `diagonal`, is under `floor`."""
+    for first in range(0, x.size, size):
+        squares = 0.0
+        for k in range(first, first + size):
+            squares += x[k] * x[k] * abs(diagonal[k])
+        if l1[first] > 0.0 and squares < floor * floor:
+            for k in range(first, first + size):
+                x[k] = min(max(0.0, lower[k]), upper[k])
+
+
+@ordered_kernel
 def face_limits(
     origin: Floats,
     x: Floats,

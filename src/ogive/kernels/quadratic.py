@@ -57,24 +57,24 @@ def descend(
 
 @ordered_kernel
 def _shrinkage(target: Floats, threshold: float, lower: Floats, upper: Floats) -> float:
-    """The t for which clip(t target) is the proximal point of threshold * |x| on the box."""
+    """The s for which clip((1 - s) target) is the proximal point of threshold * |x| on the box."""
     norm = math.sqrt((target * target).sum())
     low, high = 0.0, 1.0
-    share = max(0.0, 1.0 - threshold / norm) if norm > 0.0 else 0.0
+    cut = min(1.0, threshold / norm) if norm > 0.0 else 1.0
     for attempt in range(60):
         squares, clipped = 0.0, False
         for k in range(target.size):
-            value = _clip(share * target[k], lower[k], upper[k])
+            value = _clip((1.0 - cut) * target[k], lower[k], upper[k])
             squares += value * value
-            clipped |= value != share * target[k]
+            clipped |= value != (1.0 - cut) * target[k]
         if attempt == 0 and not clipped:
-            return share
-        if math.sqrt(squares) * (1.0 - share) > threshold * share or share == 0.0:
-            low = share
+            return cut
+        if math.sqrt(squares) * cut > threshold * (1.0 - cut) or cut == 1.0:
+            high = cut
         else:
-            high = share
-        share = 0.5 * (low + high)
-    return low
+            low = cut
+        cut = 0.5 * (low + high)
+    return high
 
 
 @ordered_kernel
@@ -92,7 +92,7 @@ def descend_groups(
     tolerance: float,
 ) -> bool:
     """As `descend`, by groups. Each takes a proximal step under Gershgorin's bound on its curvature."""
-    target = np.empty(size)
+    target, free_step = np.empty(size), np.empty(size)
     for _ in range(sweeps):
         moved = length = 0.0
         for first in range(0, x.size, size):
@@ -106,10 +106,12 @@ def descend_groups(
             if curvature <= 0.0:
                 continue
             for j in range(first, first + size):
-                target[j - first] = x[j] + step[j] - (slope[j] + l2[j] * (x[j] + step[j])) / curvature
-            share = _shrinkage(target, l1[first] / curvature, lower[group], upper[group])
+                free_step[j - first] = step[j] - (slope[j] + l2[j] * (x[j] + step[j])) / curvature
+                target[j - first] = x[j] + free_step[j - first]
+            cut = _shrinkage(target, l1[first] / curvature, lower[group], upper[group])
             for j in range(first, first + size):
-                to = _clip(share * target[j - first], lower[j], upper[j]) - x[j]
+                to = -x[j] if cut == 1.0 else free_step[j - first] - cut * target[j - first]
+                to = _clip(to, lower[j] - x[j], upper[j] - x[j])
                 moved += _move(hessian, slope, step, j, to)
                 length += to * to * curvature
         if moved <= tolerance * length:

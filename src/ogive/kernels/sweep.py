@@ -148,7 +148,7 @@ def _sparse_backward(
 
 
 @part
-def _logistic(z: Floats, y: Floats, w: Floats, curvature: Floats) -> float:
+def logistic_loss(z: Floats, y: Floats, w: Floats, curvature: Floats) -> float:
     """The weighted loss at z, which becomes the weighted residual. p and 1 - p are found separately."""
     loss = 0.0
     for i in range(y.size):
@@ -217,7 +217,7 @@ def sweep(
         if mode == LOSS:
             for i in range(size):
                 w[i] = unit * own_weights[i] if weights.size else unit
-            loss, lost = compensated_add(loss, lost, _logistic(z, y[span], w, own))
+            loss, lost = compensated_add(loss, lost, logistic_loss(z, y[span], w, own))
         else:
             for i in range(size):
                 z[i] *= own[i]

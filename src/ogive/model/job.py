@@ -26,6 +26,9 @@ from ogive.solve.problem import NotFinite, Problem, pose
 from ogive.solve.records import Separation, Solution, with_intercept
 from ogive.solve.solver import identified, null_gradient, solve, solve_path
 
+# Without an offset, no fit's mean loss is above the logarithm of the number of classes.
+_HOPELESS_LOSS = 100.0
+
 
 @contextmanager
 def open_job(X: Any, y: Any, options: Options, penalised: bool) -> Iterator[Job]:
@@ -177,6 +180,8 @@ class Job:
             gap = solution.certificate.gap
             reached = "" if gap is None or gap == np.inf else f" The proven relative gap is {gap:.1e}."
             where = f" at lam={lam:g}" if lam else ""
+            if solution.loss > _HOPELESS_LOSS and problem.design.classes.mean_offset is not None:
+                reached += " The offset is huge. It is in log-odds, so an exposure goes in as its logarithm."
             raise ConvergenceError(
                 f"The fit did not converge{where}: {solution.trouble}.{reached}", estimate.fit()
             )

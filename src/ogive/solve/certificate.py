@@ -23,7 +23,7 @@ from ogive.solve.factor import RESOLVABLE
 from ogive.solve.gram import Gram
 from ogive.solve.krylov import Operator
 from ogive.solve.penalty import EPSILON, Penalty
-from ogive.solve.problem import Point
+from ogive.solve.problem import Point, Problem
 
 # t is inside the simplex up to a reach of 1. Half of that leaves room for any rounding.
 _REACH = 0.5
@@ -71,16 +71,32 @@ def prove(model: Gram | Operator, point: Point, penalty: Penalty, step: Floats) 
     )
 
 
+def prove_in_place(problem: Problem, point: Point, diagonal: Floats) -> float:
+    """The gap at t = p. It is small only if the gradient is down to rounding, but takes no pass over X."""
+    rounding = _rounding(diagonal, point)
+    conjugate = problem.penalty.dual_gap(point.coef, point.coef, point.gradient, rounding)
+    return _gap(point, Shift(0.0, 0.0), *conjugate, problem.design.centre)
+
+
 def _prove(model: Gram | Operator, point: Point, penalty: Penalty, step: Floats) -> Proof:
-    rounding = np.sqrt(np.abs(model.diagonal)) * (16 * EPSILON * math.sqrt(point.loss))
+    rounding = _rounding(model.diagonal, point)
     step, slope, fragile = _correct(model, point, penalty, step, rounding)
     shift = model.design.shift(point.coef, step)
-    from_penalty, scale = penalty.dual_gap(point.coef, penalty.advance(point.coef, step), slope, rounding)
+    conjugate = penalty.dual_gap(point.coef, penalty.advance(point.coef, step), slope, rounding)
+    return Proof(_gap(point, shift, *conjugate, model.design.centre), step, shift, fragile)
+
+
+def _rounding(diagonal: Floats, point: Point) -> Floats:
+    """The rounding error of each entry of the gradient."""
+    return np.sqrt(np.abs(diagonal)) * (16 * EPSILON * math.sqrt(point.loss))
+
+
+def _gap(point: Point, shift: Shift, from_penalty: float, scale: float, centre: Floats | None) -> float:
     # KL(t, p) <= (1 + reach) chi^2 / 2. Scaling u moves t towards y, and KL is convex with KL(y, p) <= loss.
     divergence = scale * 0.5 * (1 + shift.reach) * shift.chi_squared + (1 - scale) * point.loss
-    excess = divergence + max(from_penalty, 0.0) + _allowance(point, model.design.centre)
+    excess = divergence + max(from_penalty, 0.0) + _allowance(point, centre)
     proven = shift.reach <= _REACH and excess < point.objective
-    return Proof(excess / (point.objective - excess) if proven else math.inf, step, shift, fragile)
+    return excess / (point.objective - excess) if proven else math.inf
 
 
 def _correct(

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 
 import numpy as np
 
 from ogive.arrays import Floats
+from ogive.design.row_space import RowSpace
+from ogive.solve.corrector import corrected
 from ogive.solve.curvature import Curvature
-from ogive.solve.newton import minimise
+from ogive.solve.newton import already_optimal, minimise
 from ogive.solve.penalty import Penalty
 from ogive.solve.problem import Problem
 from ogive.solve.records import Limits, Solution
@@ -24,16 +27,40 @@ class Tracker:
     def __init__(self, unit: Problem, start: Floats | None = None) -> None:
         self.unit, self.start = unit, start
         self.history: History = []
-        self.curvature = Curvature(unit.design, unit.penalty)
+
+    @cached_property
+    def curvature(self) -> Curvature:
+        return Curvature(self.unit.design, self.unit.penalty)
+
+    @cached_property
+    def _in_row_space(self) -> tuple[RowSpace, Tracker] | None:
+        """The same problem on fewer columns, if it is a ridge on wide data."""
+        design, penalty = self.unit.design, self.unit.penalty
+        pattern = penalty.pattern
+        if design.n_columns <= design.n_rows or not pattern.smooth or pattern.any_loose_column:
+            return None
+        space = None if pattern.pinned[1:].any() else RowSpace.of(design, penalty.l2[1:, 0])
+        if space is None:
+            return None
+        narrow = penalty.select(np.arange(design.n_rows + 1))
+        narrow.l2[1:] = 1.0
+        return space, Tracker(Problem(space.design, narrow))
 
     def solve(self, lam: float, limits: Limits) -> Solution:
-        problem = self.unit.scaled(lam)
-        if self.start is not None or not self.history:
-            point, self.start = first_point(problem, self.start), None
-        else:
-            point = problem.at(_extrapolate(self.history, math.log(lam), problem.penalty))
-        self.curvature.restart()
-        solution = minimise(problem, point, limits, self.curvature)
+        problem, guess, self.start = self.unit.scaled(lam), self.start, None
+        trusted = guess is None and bool(self.history)
+        if guess is None and self._in_row_space is not None:
+            space, tracker = self._in_row_space
+            guess = space.lifted(tracker.solve(lam, Limits(polish=True)).ahead)
+        elif trusted:
+            guess = _extrapolate(self.history, math.log(lam), problem.penalty)
+        start = corrected(problem, guess, limits.max_iter)
+        solution = start and already_optimal(problem, start, limits)
+        if solution is None:
+            guess = guess if start is None else start.coef
+            point = problem.at(guess) if trusted and guess is not None else first_point(problem, guess)
+            self.curvature.restart()
+            solution = minimise(problem, point, limits, self.curvature, start.trace if start else ())
         self.history = remembered(self.history, lam, solution)
         return solution
 

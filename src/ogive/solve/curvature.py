@@ -208,6 +208,7 @@ class Curvature:
         until_matrix = _TYPICAL_REFRESHES * self.refresh_passes if self.may_form else math.inf
         preconditioning = self._preconditioning
         budget = int(min(max(min(until_matrix - self.products, 2 * preconditioning.block_passes), 10), 1000))
+        self.model = None  # it holds the last preconditioner
         model = self.model = Operator(
             self.design, point.coef, preconditioning.at(point.coef), budget, self.rough
         )

@@ -167,8 +167,13 @@ class Gram:
             if descend(*arguments) if penalty.group == 1 else descend_groups(penalty.group, *arguments):
                 break
             step = penalty.balance(step)
-            step = self._solve_face(point, penalty, step, penalty.face(x, step, slope))
-            slope = point.gradient + self.product(step)
+            face, free = penalty.face(x, step, slope), x.size + 1
+            # QR damps a flat direction, which is flat no longer once one of its coefficients meets a limit.
+            while (count := np.count_nonzero(face.free)) < free:
+                step, free = self._solve_face(point, penalty, step, face), count
+                slope = point.gradient + self.product(step)
+                if self.root is not None:
+                    face = penalty.face(x, step, slope)
         return penalty.balance(step)
 
     def _solve_face(self, point: Point, penalty: Penalty, step: Floats, face: Face) -> Floats:

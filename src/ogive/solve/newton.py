@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.solve.certificate import Proof, after_step
+from ogive.kernels.corrector import POLISHED_GAIN
+from ogive.solve.certificate import Proof, after_step, prove_in_place
+from ogive.solve.corrector import Corrected
 from ogive.solve.curvature import Curvature, Step, measured
 from ogive.solve.line_search import line_search
 from ogive.solve.penalty import EPSILON
@@ -18,8 +21,6 @@ from ogive.solve.separation import find_separation
 # The true relative excess is kept under this. A Newton step's gain estimates it to within a factor of two.
 ACCURACY = 1e-8
 _GAIN = ACCURACY / 4
-# After an exact step that gains this little, only rounding is left.
-_POLISHED_GAIN = 1e-13
 # With a finite optimum, Newton's method seldom takes this many steps, or brings the loss this low.
 _SUSPICIOUS_STEPS, _SUSPICIOUS_LOSS = 25, 1e-4
 _SLOW_STEPS = 40
@@ -50,9 +51,25 @@ def approach(
     return points
 
 
-def minimise(problem: Problem, point: Point, limits: Limits, curvature: Curvature) -> Solution:
-    """Go from `point` to the optimum and prove it, or say why not."""
+def already_optimal(problem: Problem, start: Corrected, limits: Limits) -> Solution | None:
+    """The solution, if the gradient at `start` proves it without a step."""
+    if start.diagonal is None or problem.penalty.pattern.any_loose_column:
+        return None
+    point = problem.at(start.coef)
+    gap = prove_in_place(problem, point, start.diagonal)
+    if not gap <= min(limits.tol, ACCURACY):
+        return None
+    certificate = Certificate(gap, problem.violation(point), converged=True)
+    trace = [*start.trace, point.objective]
+    return Solution(point.coef, point.loss, point.objective, certificate, trace, point.coef)
+
+
+def minimise(
+    problem: Problem, point: Point, limits: Limits, curvature: Curvature, earlier: Sequence[float] = ()
+) -> Solution:
+    """Go from `point` to the optimum and prove it, or say why not. The trace begins with `earlier`."""
     run = _Run(problem, require_finite(point), limits, curvature)
+    run.trace[:0] = earlier
     while True:
         step = run.newton_step()
         solution = run.try_to_stop(step) if run.should_stop(step) else run.try_to_leap(step)
@@ -68,7 +85,7 @@ class _Run:
     def __init__(self, problem: Problem, point: Point, limits: Limits, curvature: Curvature) -> None:
         self.problem, self.point, self.limits, self.curvature = problem, point, limits, curvature
         self.trace = [point.objective]
-        self.goal = min(_POLISHED_GAIN if limits.polish else _GAIN, limits.tol / 4)
+        self.goal = min(POLISHED_GAIN if limits.polish else _GAIN, limits.tol / 4)
         self.tol = limits.tol
         self.idle_steps = self.failed_proofs = 0
         penalty = problem.penalty
@@ -192,11 +209,9 @@ class _Run:
         """The point after a last step, with coefficients that only rounding keeps from zero set to it."""
         penalty, model = self.problem.penalty, self.curvature.model
         coef = penalty.advance(self.point.coef, move)
-        if not penalty.pattern.smooth and model is not None:
-            dust = penalty.norms(coef * np.sqrt(np.abs(model.diagonal))) < 1e-13 * math.sqrt(self.point.loss)
-            if np.count_nonzero(coef * dust):
-                coef = penalty.feasible(np.where(dust & (penalty.l1 > 0), 0.0, coef))
-        return self.problem.at(coef)
+        return self.problem.at(
+            coef if model is None else penalty.without_dust(coef, model.diagonal, self.point.loss)
+        )
 
     def _ended_at(self, point: Point, proof: Proof) -> Solution:
         self.point = point

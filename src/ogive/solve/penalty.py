@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ogive.arrays import Floats, Indices, Mask
-from ogive.kernels.penalty import conjugate_gap, face_limits, least_subgradient, penalty_change, penalty_value
+from ogive.kernels.penalty import (
+    clear_dust,
+    conjugate_gap,
+    face_limits,
+    least_subgradient,
+    penalty_change,
+    penalty_value,
+)
 
 EPSILON = float(np.finfo(np.float64).eps)
 
@@ -136,6 +144,13 @@ class Penalty:
     def feasible(self, x: Floats) -> Floats:
         """The nearest point within the bounds, with its balanced rows summing to zero."""
         return self.balance(np.minimum(np.maximum(x, self.lower), self.upper))
+
+    def without_dust(self, x: Floats, diagonal: Floats, loss: float) -> Floats:
+        """Set to zero, in place, the coefficients that only rounding keeps from it."""
+        if not self.pattern.smooth:
+            l1, _, lower, upper = self.flat
+            clear_dust(x.ravel(), diagonal.flatten(), l1, lower, upper, self.group, 1e-13 * math.sqrt(loss))
+        return x
 
     def balance(self, x: Floats) -> Floats:
         """Make the balanced rows sum to zero, in place."""

@@ -50,8 +50,11 @@ class Preconditioning:
         if self.common and (stale if has_blocks else self.products >= self.block_passes):
             self.current, self.drift = CommonBlock(design, coef, self.common), 0.0
         elif not self.common and self.products >= self.block_passes * (1 if has_blocks else 1 / 3):
+            self.current = None  # free the last blocks before forming the next
             self.current, self.products = ClassBlocks(design.class_hessians(coef, self.block_rows)), 0
-        elif self.current is None or (stale and not has_blocks):
+            if not math.isfinite(self.current.diagonal.sum()):  # beyond single precision
+                self.current, self.block_passes = None, math.inf
+        if self.current is None or (stale and type(self.current) is Diagonal):
             self.current, self.drift = Diagonal(design.hessian_edges(coef)), 0.0
         if not math.isfinite(self.current.diagonal.sum()):
             raise NotFinite
@@ -138,7 +141,7 @@ class ClassBlocks:
 
     def __init__(self, hessians: Floats) -> None:
         self.hessians = hessians
-        self.diagonal = np.ascontiguousarray(hessians.diagonal(axis1=1, axis2=2).T)
+        self.diagonal = np.ascontiguousarray(hessians.diagonal(axis1=1, axis2=2).T, np.float64)
         self._last: tuple[Floats, Mask, Solver] | None = None
 
     def solver(self, ridge: Floats, free: Mask) -> Solver:
@@ -153,9 +156,8 @@ class ClassBlocks:
 
         def factorise(k: int) -> _CompactFactor:
             own, block = rows[k], self.hessians[k]
-            return _CompactFactor(
-                block.copy() if len(own) == len(free) else block.take(own, 0).take(own, 1), ridge[own, k]
-            )
+            block = block if len(own) == len(free) else block.take(own, 0).take(own, 1)
+            return _CompactFactor(block.astype(np.float64), ridge[own, k])
 
         factors = spread(factorise, classes)
 

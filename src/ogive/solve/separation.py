@@ -16,6 +16,7 @@ from ogive.design.margins import Margins, measure_margins, merge_margins
 from ogive.solve.problem import Problem
 from ogive.solve.records import Separation, with_intercept
 
+_HIGHS = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10, "presolve": False}
 _ROUNDS = 200
 _LIKELY = 1e-3
 _TRIED_ALONE = 3
@@ -148,20 +149,18 @@ class _Search:
         if not np.abs(gain[movable]).any():
             return None
         constraints = sparse.vstack(self.constraints, format="csc")[:, movable]
-        answer = linprog(
-            -gain[movable] / np.abs(gain[movable]).max(),
-            A_ub=constraints,
-            b_ub=np.zeros(constraints.shape[0]),
-            bounds=np.column_stack((self.lower.ravel(), self.upper.ravel()))[movable],
-            method="highs-ds",
-            options={
-                "primal_feasibility_tolerance": 1e-10,
-                "dual_feasibility_tolerance": 1e-10,
-                "presolve": False,
-                # At these tolerances the simplex method can cycle.
-                "maxiter": 20 * sum(constraints.shape),
-            },
-        )
+        # At these tolerances the simplex method can cycle, so it is cut short and an interior one takes over.
+        for method, steps in (("highs-ds", 20 * sum(constraints.shape)), ("highs-ipm", 1000)):
+            answer = linprog(
+                -gain[movable] / np.abs(gain[movable]).max(),
+                A_ub=constraints,
+                b_ub=np.zeros(constraints.shape[0]),
+                bounds=np.column_stack((self.lower.ravel(), self.upper.ravel()))[movable],
+                method=method,
+                options={**_HIGHS, "maxiter": steps},
+            )
+            if answer.status == 0:
+                break
         if answer.status != 0 or answer.fun > -1e-13:
             return None
         direction: Floats = np.zeros(self.lower.shape)

@@ -88,9 +88,8 @@ class WorkingSets:
                 trace, previous = self._find_support(lams[done]), lams[done]
             batch = self._batch(lams[done : done + _LONGEST_BATCH])
             # The strong rule: scores seldom rise faster than lambda falls.
-            tracker = self._choose(2 * batch[-1] - min(previous, batch[0] / _FAR), may_shrink=not again)
-            tracker.history, tracker.start = self.history, self.coef if trace or not done else None
-            for lam, solution, scores in self._attempt(tracker, batch):
+            self._choose(2 * batch[-1] - min(previous, batch[0] / _FAR), may_shrink=not again)
+            for lam, solution, scores in self._attempt(batch, self.coef if trace or not done else None):
                 self.coef, self.scores, trace = solution.coef, scores, trace + solution.trace
                 missed = self._misses(solution, lam)
                 if solution.certificate.converged and missed and len(trace) <= 4 * self.limits.max_iter:
@@ -109,7 +108,12 @@ class WorkingSets:
         length = 3 * self.unit.design.costs.sweep / (pass_cost(narrow) + matrix_cost(narrow, narrow.n_rows))
         return [lam for lam in lams[: max(int(length), 1)] if lam > _FAR * lams[0]]
 
-    def _attempt(self, tracker: Tracker, batch: Sequence[float]) -> Iterator[tuple[float, Solution, Floats]]:
+    def _attempt(
+        self, batch: Sequence[float], start: Floats | None
+    ) -> Iterator[tuple[float, Solution, Floats]]:
+        assert self.tracker is not None
+        tracker = self.tracker
+        tracker.history, tracker.start = self.history, start
         solutions: list[Solution] = []
         for lam in batch:
             solutions.append(tracker.solve(lam, self.limits))
@@ -122,7 +126,8 @@ class WorkingSets:
         """Whether a column outside the set could break the proof, at the proof's own probabilities."""
         if solution.dual_shift == math.inf:
             return True
-        self.scores += math.sqrt(solution.dual_shift) * self.screen.sensitivity
+        if solution.dual_shift:
+            self.scores += math.sqrt(solution.dual_shift) * self.screen.sensitivity
         missed = self.scores > lam
         return bool(np.count_nonzero(missed) > np.count_nonzero(missed[self.columns]))
 
@@ -141,16 +146,20 @@ class WorkingSets:
             wanted = self.scores > lam
             if np.count_nonzero(wanted) - np.count_nonzero(wanted[self.columns]) <= 0.05 * len(self.columns):
                 break
-            tracker = self._choose(lam, may_shrink=True)
-            problem = tracker.unit.scaled(lam)
-            point = first_point(problem, self.coef if self.coef[1:].any() else None)
-            points = approach(problem, point, 1e-3 * point.objective, tracker.curvature, max_iter=5)
-            self.coef = points[-1].coef
+            self._choose(lam, may_shrink=True)
+            trace += self._roughly_solve(lam)
             self.scores = self.screen.scores([self.coef], self.columns)[0]
-            trace += [point.objective for point in points]
         return trace
 
-    def _choose(self, threshold: float, may_shrink: bool) -> Tracker:
+    def _roughly_solve(self, lam: float) -> list[float]:
+        assert self.tracker is not None
+        problem = self.tracker.unit.scaled(lam)
+        point = first_point(problem, self.coef if self.coef[1:].any() else None)
+        points = approach(problem, point, 1e-3 * point.objective, self.tracker.curvature, max_iter=5)
+        self.coef = points[-1].coef
+        return [point.objective for point in points]
+
+    def _choose(self, threshold: float, may_shrink: bool) -> None:
         """Take in the columns whose score passes `threshold`, or the best of them if they are many."""
         design, kept = self.unit.design, self.columns
         if may_shrink:
@@ -167,10 +176,10 @@ class WorkingSets:
                 # Selecting sparse columns reads them all, and a few more cost little, so a set should last.
                 columns = self._widened(kept, _FAR * threshold)
             self._move_to(columns, inside[columns])
+            self.tracker = None  # free the last set before copying the next
             self.tracker = Tracker(
                 Problem(design.select(columns), self.unit.penalty.select(with_intercept(columns)))
             )
-        return self.tracker
 
     def _widened(self, kept: Indices, threshold: float) -> Indices:
         design, wanted = self.unit.design, self.scores > max(threshold, 0.0)
