@@ -133,6 +133,25 @@ def test_wide_ridge_starts_at_its_optimum_in_the_span_of_the_rows(classes, inter
         assert fit.trace[0] == pytest.approx(fit.objective, rel=1e-10)
 
 
+@pytest.mark.parametrize(
+    ("classes", "options"),
+    [
+        (2, {}),
+        (2, {"weights": WEIGHTS[:70], "offset": np.cos(np.arange(70)), "upper": 0.0, "fit_intercept": False}),
+        (3, {"grouped": True}),
+        (3, {"multinomial": "reference", "l1_ratio": 0.8}),
+    ],
+)
+def test_wide_path_overlooks_no_column_that_enters_abruptly(classes, options):
+    """A column that only cancels another's noise has no score until that one has entered."""
+    X, y = simulate(70, 3000, classes)
+    noise = 3 * np.random.default_rng(1).normal(size=(70, 5))
+    X[:, :5], X[:, 5:10] = noise + 4 * (y[:, None] == 1), noise
+    options = {"l1_ratio": 1.0} | options
+    for fit in ogive.path(X, y, n_lams=60, lam_min_ratio=0.1, tol=1e-12, **options):
+        assert Objective(X, y, lam=fit.settings.lam, **options).violation(fit.coef, fit.intercept) < 1e-6
+
+
 @pytest.mark.parametrize("scale", [1e-25, 1e25, 1e60])
 def test_columns_beyond_single_precision_in_a_large_multinomial_fit(scale):
     X, y = simulate(1500, 120, 8)

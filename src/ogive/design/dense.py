@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ogive.arrays import Array, Floats, Indices
-from ogive.design.host import HostMatrix, read_only, total
+from ogive.design.host import HostMatrix, for_kernel, read_only, total
 from ogive.design.matrix import Costs, Response
-from ogive.kernels.dense import scale_columns, scale_rows
+from ogive.kernels.dense import add_column_moments, add_row_moments, scale_columns, scale_rows
 from ogive.kernels.lanes import LANES
 from ogive.kernels.softmax import softmax_curvature
 from ogive.kernels.threads import over_ranges
@@ -76,7 +76,7 @@ class DenseMatrix(HostMatrix):
             if centre is not None:
                 own -= out[:, :1] * centre[lo:hi]
 
-        over_ranges(run, p, self.costs(values.shape[1]).sweep / 2)
+        over_ranges(run, p, self.costs(values.shape[1]).sweep)
         return out.T
 
     def softmax(
@@ -139,20 +139,19 @@ class DenseMatrix(HostMatrix):
         return total(over_ranges(run, n, n * p * (1 + 0.02 * p)))
 
     def moments(self, weights: Array, centre: Floats | None) -> Floats:
-        n, p = self.shape
-        step = max(_BLAS_ENTRIES // (p + 1), 8 if self.by_rows else 128)
+        (n, p), outputs = self.shape, weights.shape[1]
+        add, values = (add_row_moments, self.values) if self.by_rows else (add_column_moments, self.values.T)
+        own = for_kernel(weights if self.by_rows else weights.T)
 
         def run(lo: int, hi: int) -> Floats:
-            out = np.zeros((2, weights.shape[1], p + 1))
-            for first in range(lo, hi, step):
-                span = slice(first, min(first + step, hi))
-                block = np.subtract(self.values[span], 0.0 if centre is None else centre, dtype=np.float64)
-                out[:, :, 0] += np.ones(len(block)) @ weights[span]
-                out[0, :, 1:] += weights[span].T @ block
-                out[1, :, 1:] += weights[span].T @ np.square(block, out=block)
-            return out
+            sums = np.zeros((2, outputs, p))
+            add(values, self.kernel_centres(centre)[0], own, sums, lo, hi)
+            return sums
 
-        return np.ascontiguousarray(total(over_ranges(run, n, 1.5 * n * p)).transpose(0, 2, 1))
+        out = np.empty((2, p + 1, outputs))
+        out[:, 0] = np.ones(n) @ weights
+        out[:, 1:] = total(over_ranges(run, n, 0.5 * n * p * outputs)).transpose(0, 2, 1)
+        return out
 
     def _take(self, chosen: Array, axis: int) -> DenseMatrix:
         """A selection in the same memory order, so that it needs no kernels of its own."""

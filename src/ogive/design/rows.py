@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ogive.arrays import Array, Floats, Indices
-from ogive.design.host import HostMatrix, for_kernel
+from ogive.design.host import HostMatrix, for_kernel, read_only
 from ogive.design.matrix import Matrix, Response
 from ogive.design.protocol import Classes, Design, Shift, stacked_triangle
+from ogive.kernels.dense import transpose_centred
 from ogive.kernels.threads import spread
 
 Result = TypeVar("Result")
@@ -82,8 +83,8 @@ class Rows(Design):
         if not (self.binary and isinstance(self.matrix, HostMatrix)):
             return None
         columns = np.empty((self.n_columns + 1, self.n_rows))
-        for span, block in self.blocks():
-            columns[:, span] = block.T
+        columns[0], centre = 1.0, np.zeros(self.n_columns) if self.centre is None else self.centre
+        transpose_centred(read_only(self.matrix.block(0, self.n_rows)), centre, columns[1:])
         response = self.response
         return columns, for_kernel(response.y), for_kernel(self.weights), for_kernel(response.offset)
 
@@ -194,14 +195,23 @@ class Rows(Design):
             whole[:, np.append(0, columns + 1)] = coefs
             return np.array([self.evaluate(coef)[1] for coef in whole])
         # With few rows, the residuals cost little, and one product with X serves them all.
-        narrow, y = self.select(columns), self.response.y
-        fitted = class_probabilities(
-            self.xp.stack([narrow.predictor(coef) for coef in coefs], axis=1), self.xp
-        )
-        residuals = fitted[:, :, 1:] - y[:, None, None] if self.binary else fitted - y[:, None, :]
-        values = residuals.reshape(self.n_rows, -1) * self.weights[:, None]
-        sums = self.matrix.transposed_times(values, self.centre).T.reshape(len(coefs), -1, self.n_columns + 1)
-        return sums.transpose(0, 2, 1)[:, :, -self.classes.outputs :]
+        residuals = self.select(columns).residuals(coefs) * self.weights[:, None, None]
+        sums = self.matrix.transposed_times(residuals.reshape(self.n_rows, -1), self.centre)
+        return sums.T.reshape(len(coefs), -1, self.n_columns + 1).transpose(0, 2, 1)
+
+    def residuals(self, coefs: Sequence[Floats]) -> Array:
+        """The probabilities less y, at each of `coefs`: (n, len(coefs), outputs)."""
+        xp, y, offset = self.xp, self.response.y, self.response.offset
+        vectors = np.concatenate(coefs if self.binary else [self.every_class(coef) for coef in coefs], axis=1)
+        eta = self.matrix.times(vectors, self.centre).reshape(self.n_rows, len(coefs), -1)
+        if offset is not None:
+            eta += offset.reshape(self.n_rows, 1, -1)
+        if self.binary:
+            share = y[:, None, None]
+            residuals: Array = (1 - share) / (1 + xp.exp(-eta)) - share / (1 + xp.exp(eta))
+        else:
+            residuals = (class_probabilities(eta, xp) - y[:, None, :])[:, :, -self.classes.outputs :]
+        return residuals
 
     def hessian(self, coef: Floats, columns: Indices | None = None, rough: bool = False) -> Floats:
         state, narrow = self.state(coef), self if columns is None else self.select(columns)

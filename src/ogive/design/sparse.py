@@ -46,20 +46,10 @@ class SparseMatrix(HostMatrix):
         if self.indices.size > _SHORT_ROW * n or not self._lengths.size or not np.ptp(self._lengths):
             return *self._arrays, np.resize(np.arange(kernels.BLOCK, dtype=np.uint16), n)
         starts, order = np.zeros(n + 1, np.uint64), np.empty(n, np.uint16)
-        kernels.order_by_length(self.starts, order)
-
-        def packed(values: Array) -> Array:
-            out = np.empty(values.size, values.dtype)
-            over_ranges(
-                partial(kernels.pack, self.starts, values, order, starts, out),
-                n,
-                self._sweep_cost,
-                kernels.BLOCK,
-            )
-            return read_only(out)
-
-        indices, data = packed(self.indices), None if self.data is None else packed(self.data)
-        return read_only(starts), indices, data, order
+        indices, data = np.empty_like(self.indices), None if self.data is None else np.empty_like(self.data)
+        task = partial(kernels.pack, *self._arrays, starts, indices, data, order)
+        over_ranges(task, n, self._sweep_cost, kernels.BLOCK)
+        return read_only(starts), read_only(indices), None if data is None else read_only(data), order
 
     @cached_property
     def operands(self) -> tuple[Any, ...]:  # type: ignore[override]
@@ -118,7 +108,7 @@ class SparseMatrix(HostMatrix):
         return max(32768 // outputs, 64)
 
     def add_times(self, vectors: Array, z: Array, lo: int) -> None:
-        kernels.add_times(*self._arrays, vectors, z, lo)
+        kernels.add_times(*self._arrays, np.ascontiguousarray(vectors), z, lo)
 
     def add_transposed(self, z: Array, out: Floats, lo: int) -> None:
         kernels.add_transposed(*self._arrays, z, out, lo)
@@ -168,15 +158,28 @@ class SparseMatrix(HostMatrix):
         return SparseMatrix(starts, kept(self.indices), data, self.shape[1])
 
     def take_columns(self, columns: Indices) -> SparseMatrix:
+        if not len(columns):
+            return SparseMatrix(np.zeros_like(self.starts), self.indices[:0], None, 0)
         renumbered = np.full(self.shape[1], -1, np.int32)
         renumbered[columns] = np.arange(len(columns))
         return self.renumbered(renumbered, len(columns))
 
     def renumbered(self, renumbered: Array, n_columns: int) -> SparseMatrix:
         """The matrix with each column moved to its place in `renumbered`, or left out at -1."""
-        starts, indices = np.empty_like(self.starts), np.empty(self.indices.size + 1, np.uint32)
+        starts, indices = np.zeros_like(self.starts), np.empty_like(self.indices)
         data = None if self.data is None else np.empty(indices.size)
-        kernels.keep_columns(*self._arrays, renumbered, starts, indices, data)
+
+        def run(lo: int, hi: int) -> tuple[int, int]:
+            old, new = self.starts[lo : hi + 1], starts[lo : hi + 1]
+            kernels.keep_columns(old, self.indices, self.data, renumbered, new, indices, data)
+            return lo, hi
+
+        # Each thread has left a gap after its entries.
+        for lo, hi in over_ranges(run, self.shape[0], self._sweep_cost)[1:]:
+            first, last, target = int(self.starts[lo]), int(starts[hi]), int(starts[lo])
+            for values in (indices,) if data is None else (indices, data):
+                values[target : target + last - first] = values[first:last]
+            starts[lo + 1 : hi + 1] -= np.uint64(first - target)
         count = int(starts[-1])
         return SparseMatrix(starts, indices[:count], None if data is None else data[:count], n_columns)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.design.rows import Rows
-from ogive.inference.submodels import on_columns, solve_submodel
+from ogive.inference.submodels import solve_submodel
 from ogive.inference.weighting import Weighting
 from ogive.model.job import Job
 
@@ -53,7 +53,7 @@ def _null_loss(job: Job) -> float:
     if classes.mean_offset is None:
         entropy = -float(classes.shares @ np.log(classes.shares))
         return entropy if job.terms.fit_intercept else math.log(len(classes.shares))
-    null = on_columns(job.unit.scaled(0.0), np.empty(0, np.intp))
+    null = job.unit.scaled(0.0).select(np.empty(0, np.intp))
     return solve_submodel(null).loss if job.terms.fit_intercept else null.at(null.null_coef()).loss
 
 

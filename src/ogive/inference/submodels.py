@@ -37,10 +37,6 @@ def solve_submodel(problem: Problem, start: Floats | None = None) -> Solution:
     return solution
 
 
-def on_columns(problem: Problem, columns: Indices) -> Problem:
-    return Problem(problem.design.select(columns), problem.penalty.select(with_intercept(columns)))
-
-
 def held(optimum: Optimum, where: Mask, value: float, start: Floats) -> Floats:
     """The best coefficients with those `where` at `value` in raw units. Firth's prior is unchanged."""
     full = problem = optimum.problem
@@ -108,7 +104,7 @@ def _without(job: Job, optimum: Optimum, columns: Indices) -> _Score:
         )
     # A column that was aliased with those that go may now count.
     kept = np.flatnonzero(~where[1:, 0])
-    problem = identified(on_columns(job.unit.scaled(0.0), kept))[0]
+    problem = identified(job.unit.scaled(0.0).select(kept))[0]
     rank = int(np.count_nonzero(~problem.penalty.pattern.pinned))
     if not rank:
         return _Score(problem.at(problem.null_coef()).objective, 0)

@@ -1,19 +1,23 @@
-"""Blocks of a dense matrix, made ready for BLAS: sqrt(weight) times [1, X - centre]."""
+"""Centred and weighted copies and sums of a dense matrix."""
 
 import math
 
 import numpy as np
 
 from ogive.arrays import Array, Floats
+from ogive.kernels.elementary import minus
 from ogive.kernels.jit import kernel
 from ogive.kernels.lanes import LANES, load, prefetch, spread, store
 
+# Entries between the one being read and the one being fetched.
 _AHEAD = 512
+# Rows that are worked on at once: with all their columns, and one column at a time.
+_STRIP, _STRETCH = 64, 2048
 
 
 @kernel
 def scale_rows(x: Array, centre: Floats, weights: Floats, out: Array, lo: int) -> None:
-    """Fill the flat `out`, all but its `LANES` spare entries, from the rows of x that start at `lo`."""
+    """sqrt(weight) [1, x - centre] from row `lo` on, into the flat `out`, which has `LANES` spare entries."""
     p = x.shape[1]
     whole = p - p % LANES
     for i in range((out.size - LANES) // (p + 1)):
@@ -30,6 +34,17 @@ def scale_rows(x: Array, centre: Floats, weights: Floats, out: Array, lo: int) -
 
 
 @kernel
+def transpose_centred(x: Array, centre: Floats, out: Floats) -> None:
+    """out = (x - centre)', in strips of rows that stay in cache."""
+    for first in range(0, x.shape[0], _STRIP):
+        strip = x[first : first + _STRIP]
+        for j in range(x.shape[1]):
+            own, middle = out[j, first:], centre[j]
+            for i in range(strip.shape[0]):
+                own[i] = strip[i, j] - middle
+
+
+@kernel
 def scale_columns(x: Array, centre: Floats, weights: Floats, out: Array, lo: int) -> None:
     """The same, where x is transposed, and `out` is too and has no spare entries."""
     first, size = np.uint64(lo), out.shape[1]
@@ -41,3 +56,34 @@ def scale_columns(x: Array, centre: Floats, weights: Floats, out: Array, lo: int
         middle = centre[j]
         for i in range(size):
             out[j + 1, i] = roots[i] * (x[j, first + np.uint64(i)] - middle)
+
+
+@kernel
+def add_row_moments(x: Array, centre: Floats, weights: Floats, out: Floats, lo: int, hi: int) -> None:
+    """Add to out[0, k] and out[1, k] the sums of x - centre and of its square, under `weights[:, k]`."""
+    for i in range(lo, hi, 2):
+        row, other = x[i], x[min(i + 1, hi - 1)]
+        for k in range(weights.shape[1]):
+            a, b = weights[i, k], weights[i + 1, k] if i + 1 < hi else 0.0
+            sums, squares = out[0, k], out[1, k]
+            for j in range(row.size):
+                e, f = minus(row[j], centre[j]), minus(other[j], centre[j])
+                sums[j] += a * e + b * f
+                squares[j] += a * e * e + b * f * f
+
+
+@kernel
+def add_column_moments(x: Array, centre: Floats, weights: Floats, out: Floats, lo: int, hi: int) -> None:
+    """The same, where x and `weights` are transposed."""
+    for first in range(lo, hi, _STRETCH):
+        span = slice(first, min(first + _STRETCH, hi))
+        for j in range(x.shape[0]):
+            column, middle = x[j, span], centre[j]
+            for k in range(weights.shape[0]):
+                own, total, squares = weights[k, span], 0.0, 0.0
+                for i in range(column.size):
+                    e = minus(column[i], middle)
+                    total += own[i] * e
+                    squares += own[i] * e * e
+                out[0, k, j] += total
+                out[1, k, j] += squares

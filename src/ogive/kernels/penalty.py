@@ -32,16 +32,19 @@ def penalty_value(x: Floats, l1: Floats, l2: Floats, size: int) -> float:
 
 @ordered_kernel
 def clear_dust(
-    x: Floats, diagonal: Floats, l1: Floats, lower: Floats, upper: Floats, size: int, floor: float
-) -> None:
-    """Zero each group with an L1 term whose length, by the Hessian's `diagonal`, is under `floor`."""
+    x: Floats, diagonal: Floats, l1: Floats, lower: Floats, upper: Floats, size: int, loss: float
+) -> bool:
+    """Set to zero what only rounding keeps from it, by the Hessian's `diagonal`. True if there was any."""
+    found = False
     for first in range(0, x.size, size):
         squares = 0.0
         for k in range(first, first + size):
             squares += x[k] * x[k] * abs(diagonal[k])
-        if l1[first] > 0.0 and squares < floor * floor:
+        if l1[first] > 0.0 and squares < 1e-26 * loss:
             for k in range(first, first + size):
-                x[k] = min(max(0.0, lower[k]), upper[k])
+                cleared = min(max(0.0, lower[k]), upper[k])
+                found, x[k] = found or x[k] != cleared, cleared
+    return found
 
 
 @ordered_kernel

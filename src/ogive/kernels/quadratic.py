@@ -151,10 +151,10 @@ def _delete_column(root: Floats, column: int, count: int) -> None:
 
 
 @kernel
-def walk_face(root: Floats, residual: Floats, step: Floats, low: Floats, high: Floats) -> None:
+def walk_face(root: Floats, residual: Floats, step: Floats, low: Floats, high: Floats) -> bool:
     """Minimise the model whose Hessian is R'R, holding each coordinate of `step` once it meets a limit.
 
-    `root` and `residual`, the gradient at `step`, are used up.
+    `residual`, the gradient at `step`, is used up. So is `root`, unless no limit is met, which returns True.
     """
     place, direction = np.empty(step.size, np.int64), np.empty(step.size)
     for j in range(step.size):
@@ -170,11 +170,12 @@ def walk_face(root: Floats, residual: Floats, step: Floats, low: Floats, high: F
             step[place[j]] += length * direction[j]
             residual[j] *= 1.0 - length
         if blocker < 0:
-            return
+            return count == step.size
         step[place[blocker]] = wall
         _delete_column(root, blocker, count)
         for j in range(blocker, count - 1):
             place[j], residual[j] = place[j + 1], residual[j + 1]
+    return False
 
 
 @kernel

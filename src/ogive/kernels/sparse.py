@@ -6,7 +6,7 @@ import numpy as np
 
 from ogive.arrays import Array, Floats
 from ogive.kernels.jit import formula, kernel, ordered_kernel
-from ogive.kernels.lanes import prefetch
+from ogive.kernels.lanes import LANES, load, prefetch, spread, store
 
 # Within blocks of this many, rows are packed in order of length, so that the end of each is predictable.
 # A kernel that takes `order` reads packed rows: the one stored at a turn is row `order[turn]` of its block.
@@ -21,39 +21,44 @@ def _length(starts: Array, row: int) -> int:
 
 
 @kernel
-def order_by_length(starts: Array, order: Array) -> None:
-    """Within each block, list the rows from short to long."""
-    places = np.empty(_LENGTHS + 1, np.int64)
-    for first in range(0, order.size, BLOCK):
-        size = min(BLOCK, order.size - first)
+def pack(
+    starts: Array,
+    indices: Array,
+    data: Any,
+    new_starts: Array,
+    new_indices: Array,
+    new_data: Any,
+    order: Array,
+    lo: int,
+    hi: int,
+) -> None:
+    """Copy the rows of each block from short to long, and note that `order`. `lo` starts a block."""
+    places, kept, one = np.empty(_LENGTHS + 1, np.int64), starts[lo], np.uint64(1)
+    for first in range(lo, hi, BLOCK):
+        last = min(first + BLOCK, hi)
+        for position in range(np.int64(starts[first]), np.int64(starts[last]), 8):
+            prefetch(indices, position)
+            if data is not None:
+                prefetch(data, position)
         for length in range(_LENGTHS + 1):
             places[length] = 0
-        for i in range(first, first + size):
+        for i in range(first, last):
             places[_length(starts, i) + 1] += 1
         for length in range(_LENGTHS):
             places[length + 1] += places[length]
-        for i in range(first, first + size):
+        for i in range(first, last):
             length = _length(starts, i)
             order[first + places[length]] = i - first
             places[length] += 1
-
-
-@kernel
-def pack(
-    starts: Array, values: Array, order: Array, new_starts: Array, new_values: Array, lo: int, hi: int
-) -> None:
-    """Store the rows' `values`, which are the indices or the data, in `order`. `lo` starts a block."""
-    kept, one = starts[lo], np.uint64(1)
-    for turn in range(lo, hi):
-        if turn % BLOCK == 0:
-            for position in range(np.int64(starts[turn]), np.int64(starts[min(turn + BLOCK, hi)]), 8):
-                prefetch(values, position)
-        i = np.uint64(turn - turn % BLOCK) + order[turn]
-        k, end = starts[i], starts[i + one]
-        while k < end:
-            new_values[kept] = values[k]
-            kept, k = kept + one, k + one
-        new_starts[turn + 1] = kept
+        for turn in range(first, last):
+            row = np.uint64(first) + order[turn]
+            k, end = starts[row], starts[row + one]
+            while k < end:
+                new_indices[kept] = indices[k]
+                if data is not None:
+                    new_data[kept] = data[k]
+                kept, k = kept + one, k + one
+            new_starts[turn + 1] = kept
 
 
 @kernel
@@ -67,24 +72,47 @@ def has_duplicates(starts: Array, indices: Array, last_seen: Array, lo: int, hi:
     return found
 
 
-@kernel
+@ordered_kernel
 def add_times(starts: Array, indices: Array, data: Any, vectors: Floats, z: Floats, lo: int) -> None:
-    """z += X vectors, for the rows that start at `lo`."""
+    """z += X vectors, for the rows that start at `lo`. Two sets of lanes hold a row's sums."""
+    count, sums = z.shape[1], np.empty(2 * LANES)
     for i in range(z.shape[0]):
-        for k in range(starts[lo + i], starts[lo + i + 1]):
-            j, x = indices[k], 1.0 if data is None else data[k]
-            for c in range(z.shape[1]):
-                z[i, c] += x * vectors[j, c]
+        for first in range(0, count, 2 * LANES):
+            near = far = spread(0.0)
+            k, end = starts[lo + i], starts[lo + i + 1]
+            while k < end:
+                place, x = np.int64(indices[k]) * count + first, spread(1.0 if data is None else data[k])
+                near = near + x * load(vectors, place, count - first)
+                far = far + x * load(vectors, place + LANES, count - first - LANES)
+                k += np.uint64(1)
+            store(sums, 0, near)
+            store(sums, LANES, far)
+            for c in range(min(2 * LANES, count - first)):
+                z[i, np.uint64(first + c)] += sums[c]
 
 
-@kernel
+@ordered_kernel
 def add_transposed(starts: Array, indices: Array, data: Any, z: Floats, out: Floats, lo: int) -> None:
     """out += X' z, for the rows that start at `lo`."""
+    count = z.shape[1]
+    whole = count - count % LANES
     for i in range(z.shape[0]):
-        for k in range(starts[lo + i], starts[lo + i + 1]):
-            j, x = indices[k], 1.0 if data is None else data[k]
-            for c in range(z.shape[1]):
-                out[j, c] += x * z[i, c]
+        start, end, needed = starts[lo + i], starts[lo + i + 1], False
+        for c in range(count):
+            needed |= z[i, c] != 0.0
+        if not needed:
+            continue
+        for first in range(0, whole, LANES):
+            k, values = start, load(z, i * count + first, LANES)
+            while k < end:
+                place, x = np.int64(indices[k]) * count + first, spread(1.0 if data is None else data[k])
+                store(out, place, load(out, place, LANES) + x * values)
+                k += np.uint64(1)
+        for c in range(whole, count):
+            k, value = start, z[i, c]
+            while k < end:
+                out[indices[k], np.uint64(c)] += value if data is None else value * data[k]
+                k += np.uint64(1)
 
 
 @ordered_kernel
@@ -152,12 +180,15 @@ def keep_columns(
     new_indices: Array,
     new_data: Any,
 ) -> None:
-    """Copy the entries whose column has a `renumbered` place; the others have -1. Nothing here branches."""
+    """Copy the entries whose column has a `renumbered` place; the others have -1. Nothing here branches.
+
+    The `starts` may be a stretch of the rows. Their new entries begin where their old ones did.
+    """
     # Entries first, noting how many precede each, and rows after: a loop over short rows would mispredict.
     kept_before = np.empty(4097, np.uint64)
-    kept, row = np.uint64(0), 0
-    for first in range(0, indices.size + 1, 4096):
-        size = min(4096, indices.size - first)
+    kept, row, end = starts[0], 1, np.int64(starts[-1])
+    for first in range(np.int64(kept), end + 1, 4096):
+        size: Any = min(4096, end - first)
         for offset in range(size):
             k = np.uint64(first + offset)
             kept_before[offset] = kept

@@ -55,9 +55,10 @@ class Tracker:
         elif trusted:
             guess = _extrapolate(self.history, math.log(lam), problem.penalty)
         start = corrected(problem, guess, limits.max_iter)
-        solution = start and already_optimal(problem, start, limits)
+        solution = None if start is None else already_optimal(problem, start, limits)
         if solution is None:
             guess = guess if start is None else start.coef
+            trusted |= start is not None and start.point is not None
             point = problem.at(guess) if trusted and guess is not None else first_point(problem, guess)
             self.curvature.restart()
             solution = minimise(problem, point, limits, self.curvature, start.trace if start else ())
@@ -71,18 +72,17 @@ def remembered(history: History, lam: float, solution: Solution) -> History:
 
 
 def _extrapolate(history: History, place: float, penalty: Penalty) -> Floats:
-    """Newton's interpolating polynomial, which is not trusted across a kink or a long step."""
+    """The polynomial through the last answers, which is not trusted across a kink or a long step."""
     (c, last), smooth = history[-1], penalty.pattern.smooth
     if len(history) < 2 or not 0 < c - place <= min(2 * (history[-2][0] - c), 1.0):
         return penalty.feasible(last)
-    b, middle = history[-2]
-    slope = (last - middle) / (c - b)
-    if len(history) > 2:
-        a, first = history[-3]
-        bend = (slope - (middle - first) / (b - a)) * ((place - b) / (c - a))
-        if smooth or not np.count_nonzero((last == 0) ^ (first == 0)):
-            slope += bend
-    guess = last + (place - c) * slope
+    (b, middle), (a, first) = history[-2], history[0]
+    if a == b or not (smooth or np.count_nonzero(first) == np.count_nonzero(last)):
+        guess = last + (place - c) / (c - b) * (last - middle)
+    else:
+        to_first = (place - b) * (place - c) / ((a - b) * (a - c))
+        to_middle = (place - a) * (place - c) / ((b - a) * (b - c))
+        guess = to_first * first + to_middle * middle + (1 - to_first - to_middle) * last
     if not smooth:
         alignment = guess * last if penalty.group == 1 else (guess * last).sum(axis=1, keepdims=True)
         np.putmask(guess, (alignment <= 0) & (penalty.l1 > 0), 0.0)

@@ -26,6 +26,8 @@ from ogive.solve.problem import NotFinite, Point
 
 # Conjugate gradients seldom solves a problem in fewer products than this, or a matrix in fewer refreshes.
 _TYPICAL_PRODUCTS, _TYPICAL_REFRESHES = 60, 3
+# A step of conjugate gradients may at first cost twice what its preconditioner does, and at last this much.
+_MOST_PATIENCE = 128
 # A sampled Hessian with r rows a coefficient cuts the excess by about r each step.
 _LEAST_ROWS_EACH = 40
 # A step has misled if it gains under this share of what it promised. After this many, steps are damped.
@@ -62,6 +64,7 @@ class Curvature:
         self.by_qr = False
         self.model: Gram | Operator | None = None
         self.age = self.products = self.proof_rows = 0
+        self.patience = 2
         self.last_gain = math.inf
         self.misled, self.damping = 0, 0.0
 
@@ -167,9 +170,9 @@ class Curvature:
         if self.rough:
             self.rough = False
         elif self.iterative:
-            if not self.may_form:
+            if not self.may_form and self.patience >= _MOST_PATIENCE:
                 return False
-            self.iterative = False
+            self.iterative, self.patience = not self.may_form, 4 * self.patience
         elif self.rows < self.design.n_rows:
             self._use_rows(8 * self.rows)
         elif self.by_qr or self.approximate:
@@ -207,12 +210,15 @@ class Curvature:
         """Conjugate gradients, until it has spent what a better method would cost."""
         until_matrix = _TYPICAL_REFRESHES * self.refresh_passes if self.may_form else math.inf
         preconditioning = self._preconditioning
-        budget = int(min(max(min(until_matrix - self.products, 2 * preconditioning.block_passes), 10), 1000))
+        patience = preconditioning.block_passes * self.patience
+        budget = int(min(max(min(until_matrix - self.products, patience), 10), 1000))
         self.model = None  # it holds the last preconditioner
         model = self.model = Operator(
             self.design, point.coef, preconditioning.at(point.coef), budget, self.rough
         )
         move = model.direction(point, penalty, wanted, allowed)
+        if model.products >= budget:  # each restart loses what was learnt of the flattest directions
+            self.patience = min(2 * self.patience, _MOST_PATIENCE)
         self.products += model.products
         preconditioning.note(model.products)
         self.iterative = self.products < until_matrix

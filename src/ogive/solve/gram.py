@@ -169,7 +169,7 @@ class Gram:
             step = penalty.balance(step)
             face, free = penalty.face(x, step, slope), x.size + 1
             # QR damps a flat direction, which is flat no longer once one of its coefficients meets a limit.
-            while (count := np.count_nonzero(face.free)) < free:
+            while (count := int(np.count_nonzero(face.free))) < free:
                 step, free = self._solve_face(point, penalty, step, face), count
                 slope = point.gradient + self.product(step)
                 if self.root is not None:

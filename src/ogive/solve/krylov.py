@@ -44,7 +44,10 @@ class Operator:
         Once the gain is under `wanted`, it is solved until what remains adds under `allowed` to the gap.
         """
         x, step, slope = point.coef, np.zeros(point.coef.shape), point.gradient
-        stop = _Stop(point, penalty, wanted, allowed)
+        slack = self._slack(x, penalty, allowed)
+        stop = _Stop(point, penalty, wanted, allowed, slack)
+        if slack is not None:
+            penalty = penalty.with_l1(penalty.l1 - slack)
         if penalty.pattern.smooth:
             return self._conjugate_gradients(penalty, None, penalty.subgradient(x, slope), step, stop)[0]
         for _ in range(_FACES):
@@ -56,6 +59,24 @@ class Operator:
             if self.products == products:
                 break
         return step
+
+    def _slack(self, x: Floats, penalty: Penalty, allowed: float) -> Floats | None:
+        """How far to aim inside each of a lasso's limits on the slope, at a cost of half the `allowed` gap.
+
+        A slope past its limit costs the gap far more than one short of it. The error that conjugate
+        gradients leaves in a slope goes as the root of its curvature.
+        """
+        if not penalty.pattern.pure_lasso or penalty.group > 1 or allowed == np.inf:
+            return None
+        errors = np.sqrt(self.diagonal) * ((penalty.l2 == 0) & (penalty.l1 > 0) & (x != 0))
+        if not errors.any():
+            return None
+        # The second limit keeps the step's own loss, which is of second order, negligible.
+        size = min(
+            0.5 * allowed / np.vdot(errors, np.abs(x)), np.sqrt(3e-4 * allowed / np.count_nonzero(errors))
+        )
+        slack: Floats = np.minimum(size * errors, 0.01 * penalty.l1)
+        return slack
 
     def _keep_groups(
         self,
@@ -145,8 +166,12 @@ class Operator:
         first = float(np.min(room / move, where=move != 0, initial=1.0))
         share = 1.0
         while True:
-            trial = np.minimum(np.maximum(step + share * move, face.low), face.high)
-            own_turn = self.product(trial - step, self.rough) if share > first * (1 + 1e-9) else share * turn
+            wanted = step + share * move
+            trial = np.minimum(np.maximum(wanted, face.low), face.high)
+            own_turn = share * turn
+            if share > first * (1 + 1e-9):
+                # Only the few coefficients that were put back differ, so a sparse product skips most rows.
+                own_turn += self.product(trial - wanted, self.rough)
             bent = own_turn + _penalty_product(penalty, face, trial - step)
             gain = float(np.vdot(pull - 0.5 * bent, trial - step))
             if gain > 0 or share <= first * (1 + 1e-9):
@@ -165,8 +190,12 @@ def _penalty_product(penalty: Penalty, face: Face | None, vector: Floats) -> Flo
 class _Stop:
     """The forcing rule of an inexact Newton method, which knows what the certificate will need."""
 
-    def __init__(self, point: Point, penalty: Penalty, wanted: float, allowed: float) -> None:
-        self.objective, self.wanted, self.allowed = point.objective, wanted, allowed
+    def __init__(
+        self, point: Point, penalty: Penalty, wanted: float, allowed: float, slack: Floats | None
+    ) -> None:
+        self.objective, self.wanted = point.objective, wanted
+        self.allowed = allowed if slack is None else 0.75 * allowed
+        self.slack: Floats | float = 0.0 if slack is None else slack
         self.gained = self.first_energy = 0.0
         self.ridge_weights = np.where(penalty.l2 > 0, 0.5 / penalty.l2, 0.0)
         self.lasso_weights = None
@@ -180,7 +209,7 @@ class _Stop:
         if energy <= self.wanted:
             gap = float(np.vdot(pull * pull, self.ridge_weights))
             if self.lasso_weights is not None:
-                gap += float(np.abs(pull * self.lasso_weights).max())
+                gap += float(((np.abs(pull) - self.slack) * self.lasso_weights).max())
             if gap <= self.allowed or energy <= 1e-32 * self.objective:
                 return True
         if self.gained <= self.wanted:

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.kernels.corrector import POLISHED_GAIN
 from ogive.solve.certificate import Proof, after_step, prove_in_place
 from ogive.solve.corrector import Corrected
 from ogive.solve.curvature import Curvature, Step, measured
@@ -21,6 +20,8 @@ from ogive.solve.separation import find_separation
 # The true relative excess is kept under this. A Newton step's gain estimates it to within a factor of two.
 ACCURACY = 1e-8
 _GAIN = ACCURACY / 4
+# After an exact step that gains this little, only rounding is left.
+_POLISHED_GAIN = 1e-13
 # With a finite optimum, Newton's method seldom takes this many steps, or brings the loss this low.
 _SUSPICIOUS_STEPS, _SUSPICIOUS_LOSS = 25, 1e-4
 _SLOW_STEPS = 40
@@ -53,9 +54,8 @@ def approach(
 
 def already_optimal(problem: Problem, start: Corrected, limits: Limits) -> Solution | None:
     """The solution, if the gradient at `start` proves it without a step."""
-    if start.diagonal is None or problem.penalty.pattern.any_loose_column:
+    if (point := start.point) is None or problem.penalty.pattern.any_loose_column:
         return None
-    point = problem.at(start.coef)
     gap = prove_in_place(problem, point, start.diagonal)
     if not gap <= min(limits.tol, ACCURACY):
         return None
@@ -85,7 +85,7 @@ class _Run:
     def __init__(self, problem: Problem, point: Point, limits: Limits, curvature: Curvature) -> None:
         self.problem, self.point, self.limits, self.curvature = problem, point, limits, curvature
         self.trace = [point.objective]
-        self.goal = min(POLISHED_GAIN if limits.polish else _GAIN, limits.tol / 4)
+        self.goal = min(_POLISHED_GAIN if limits.polish else _GAIN, limits.tol / 4)
         self.tol = limits.tol
         self.idle_steps = self.failed_proofs = 0
         penalty = problem.penalty

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -107,6 +106,10 @@ class Penalty:
             self.l1 * lam, self.l2 * lam, self.lower, self.upper, self.group, self.symmetric, self.pattern
         )
 
+    def with_l1(self, l1: Floats) -> Penalty:
+        """The same penalty with other L1 strengths, which are positive in the same places."""
+        return Penalty(l1, self.l2, self.lower, self.upper, self.group, self.symmetric, self.pattern)
+
     def select(self, rows: Indices) -> Penalty:
         arrays = (array[rows] for array in (self.l1, self.l2, self.lower, self.upper))
         return Penalty.of(*arrays, self.group, self.symmetric)  # type: ignore[call-arg,arg-type]
@@ -143,13 +146,14 @@ class Penalty:
 
     def feasible(self, x: Floats) -> Floats:
         """The nearest point within the bounds, with its balanced rows summing to zero."""
-        return self.balance(np.minimum(np.maximum(x, self.lower), self.upper))
+        limited = self.pattern.bounded or self.pattern.any_pinned
+        return self.balance(np.minimum(np.maximum(x, self.lower), self.upper) if limited else x.copy())
 
     def without_dust(self, x: Floats, diagonal: Floats, loss: float) -> Floats:
         """Set to zero, in place, the coefficients that only rounding keeps from it."""
         if not self.pattern.smooth:
             l1, _, lower, upper = self.flat
-            clear_dust(x.ravel(), diagonal.flatten(), l1, lower, upper, self.group, 1e-13 * math.sqrt(loss))
+            clear_dust(x.ravel(), diagonal.flatten(), l1, lower, upper, self.group, loss)
         return x
 
     def balance(self, x: Floats) -> Floats:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ogive.arrays import Floats
-from ogive.design.matrix import uncentred
+from ogive.arrays import Floats, Indices
+from ogive.design.matrix import centre_sums, uncentred
 from ogive.design.protocol import Design
 from ogive.errors import InputError
 from ogive.solve.penalty import Penalty
+from ogive.solve.records import with_intercept
 
 # The certificate factorises their block of the Hessian, which at this size takes 800 MB.
 UNPENALISED_LIMIT = 10_000
@@ -53,6 +54,10 @@ class Problem:
     def scaled(self, lam: float) -> Problem:
         return Problem(self.design, self.penalty.scaled(lam))
 
+    def select(self, columns: Indices) -> Problem:
+        """The problem with only these columns of X, which are in increasing order."""
+        return Problem(self.design.select(columns), self.penalty.select(with_intercept(columns)))
+
     def null_coef(self) -> Floats:
         """The fit of a free intercept alone, which is exact unless there is an offset."""
         classes, coef = self.design.classes, np.zeros(self.penalty.l1.shape)
@@ -73,8 +78,7 @@ class Problem:
         """The largest violation of the optimality conditions, in raw units."""
         gradient, centre = point.gradient, self.design.centre
         if centre is not None:
-            gradient = gradient.copy()
-            gradient[1:] += centre[:, None] * gradient[0]
+            gradient = centre_sums(gradient.copy(), -centre)
         return float(np.abs(self.penalty.subgradient(point.coef, gradient)).max())
 
 

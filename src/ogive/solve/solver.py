@@ -73,6 +73,6 @@ def null_gradient(unit: Problem, limits: Limits) -> tuple[Floats, Solution | Non
     rows = with_intercept(columns)
     if not len(columns) and design.classes.mean_offset is None:
         return design.gradients([Problem(design, penalty).null_coef()[rows]], columns)[0], None
-    narrow = identified(Problem(design.select(columns), penalty.select(rows).scaled(0)))[0]
+    narrow = identified(Problem(design, penalty).select(columns).scaled(0))[0]
     solution = solve(narrow, replace(limits, tol=min(limits.tol, 1e-12)))
     return design.gradients([solution.ahead], columns)[0], solution.on_columns(columns, solution.trace)

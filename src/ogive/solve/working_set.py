@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -17,8 +16,9 @@ from ogive.arrays import Floats, Indices, Mask
 from ogive.solve.continuation import History, Tracker, remembered
 from ogive.solve.costs import matrix_cost, pass_cost
 from ogive.solve.newton import approach
-from ogive.solve.problem import NotFinite, Problem
+from ogive.solve.problem import Problem
 from ogive.solve.records import Certificate, Limits, Solution, with_intercept
+from ogive.solve.screening import Scored, Screen
 from ogive.solve.start import first_point
 
 _LEAST_NEWCOMERS = 24
@@ -35,42 +35,11 @@ def worth_screening(unit: Problem) -> bool:
     return bool(2 * np.count_nonzero(unit.penalty.l1[1:, 0]) > p)
 
 
-class _Screen:
-    """Which columns at zero should leave it."""
-
-    def __init__(self, unit: Problem) -> None:
-        self.unit, penalty = unit, unit.penalty
-        l1, lower, upper = penalty.l1[1:, 0], penalty.lower[1:], penalty.upper[1:]
-        never = ((lower == 0) & (upper == 0)).all(axis=1)
-        self.always = ((l1 == 0) | ((lower > 0) | (upper < 0)).any(axis=1)) & ~never
-        self.inverse_l1 = np.where(never | self.always, 0.0, 1 / l1)
-
-    def scores(self, coefs: Sequence[Floats], columns: Indices) -> Floats:
-        """For each of `coefs`, the lambda below which each column would leave zero."""
-        penalty, slopes = self.unit.penalty, self.unit.design.gradients(coefs, columns)[:, 1:]
-        if penalty.pattern.bounded:
-            slopes = np.where(np.where(slopes > 0, penalty.lower[1:], penalty.upper[1:]) == 0, 0.0, slopes)
-        pulls = penalty.norms(slopes)
-        scores: Floats = pulls[:, :, 0]
-        for k in range(1, pulls.shape[2]):
-            scores = np.maximum(scores, pulls[:, :, k])
-        scores *= self.inverse_l1
-        if not math.isfinite(scores[0].sum()):
-            raise NotFinite
-        return scores
-
-    @cached_property
-    def sensitivity(self) -> Floats:
-        """By Cauchy-Schwarz, how far a score can move, over the root of the probabilities' chi-squared."""
-        design = self.unit.design
-        return np.sqrt(0.5 * design.column_sums(design.centre)[1, 1:]) * self.inverse_l1
-
-
 class WorkingSets:
     """`coef` and `history` cover `columns`. `scores` are those of the columns outside it, at `coef`."""
 
     def __init__(self, unit: Problem, start: Floats | None, limits: Limits) -> None:
-        self.screen, self.unit, self.limits = _Screen(unit), unit, limits
+        self.screen, self.unit, self.limits = Screen(unit), unit, limits
         whole = unit.null_coef() if start is None else unit.penalty.feasible(start)
         self.columns: Indices = np.flatnonzero(self.screen.always | whole[1:].any(axis=1))
         self.coef = whole[with_intercept(self.columns)]
@@ -89,9 +58,15 @@ class WorkingSets:
             batch = self._batch(lams[done : done + _LONGEST_BATCH])
             # The strong rule: scores seldom rise faster than lambda falls.
             self._choose(2 * batch[-1] - min(previous, batch[0] / _FAR), may_shrink=not again)
-            for lam, solution, scores in self._attempt(batch, self.coef if trace or not done else None):
-                self.coef, self.scores, trace = solution.coef, scores, trace + solution.trace
-                missed = self._misses(solution, lam)
+            solutions = self._attempt(batch, self.coef if trace or not done else None)
+            assert self.tracker is not None
+            before = Scored(self.coef, batch[0] if again else previous, self.scores)
+            held, reached = self.screen.review(
+                self.tracker.unit, self.columns, before, batch[: len(solutions)], solutions
+            )
+            self.coef, self.scores = reached.coef, reached.scores
+            for place, (lam, solution) in enumerate(zip(batch, solutions, strict=False)):
+                trace, missed = trace + solution.trace, place == held
                 if solution.certificate.converged and missed and len(trace) <= 4 * self.limits.max_iter:
                     break
                 yield self._whole(solution, trace, missed)
@@ -108,28 +83,15 @@ class WorkingSets:
         length = 3 * self.unit.design.costs.sweep / (pass_cost(narrow) + matrix_cost(narrow, narrow.n_rows))
         return [lam for lam in lams[: max(int(length), 1)] if lam > _FAR * lams[0]]
 
-    def _attempt(
-        self, batch: Sequence[float], start: Floats | None
-    ) -> Iterator[tuple[float, Solution, Floats]]:
+    def _attempt(self, batch: Sequence[float], start: Floats | None) -> list[Solution]:
         assert self.tracker is not None
-        tracker = self.tracker
-        tracker.history, tracker.start = self.history, start
+        self.tracker.history, self.tracker.start = self.history, start
         solutions: list[Solution] = []
         for lam in batch:
-            solutions.append(tracker.solve(lam, self.limits))
+            solutions.append(self.tracker.solve(lam, self.limits))
             if not solutions[-1].certificate.converged:
                 break
-        scores = self.screen.scores([solution.coef for solution in solutions], self.columns)
-        return zip(batch, solutions, scores, strict=False)
-
-    def _misses(self, solution: Solution, lam: float) -> bool:
-        """Whether a column outside the set could break the proof, at the proof's own probabilities."""
-        if solution.dual_shift == math.inf:
-            return True
-        if solution.dual_shift:
-            self.scores += math.sqrt(solution.dual_shift) * self.screen.sensitivity
-        missed = self.scores > lam
-        return bool(np.count_nonzero(missed) > np.count_nonzero(missed[self.columns]))
+        return solutions
 
     def _whole(self, solution: Solution, trace: list[float], missed: bool) -> Solution:
         """A solution on the set as one of the whole problem, of which its gap says nothing if `missed`."""
@@ -177,9 +139,7 @@ class WorkingSets:
                 columns = self._widened(kept, _FAR * threshold)
             self._move_to(columns, inside[columns])
             self.tracker = None  # free the last set before copying the next
-            self.tracker = Tracker(
-                Problem(design.select(columns), self.unit.penalty.select(with_intercept(columns)))
-            )
+            self.tracker = Tracker(self.unit.select(columns))
 
     def _widened(self, kept: Indices, threshold: float) -> Indices:
         design, wanted = self.unit.design, self.scores > max(threshold, 0.0)

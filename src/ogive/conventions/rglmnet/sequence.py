@@ -15,7 +15,6 @@ from ogive.model.job import Job
 from ogive.model.paths import Path
 from ogive.model.result import Estimate
 from ogive.model.scores import Outcomes
-from ogive.solve.problem import Problem
 from ogive.solve.records import with_intercept
 from ogive.solve.solver import solve
 
@@ -85,10 +84,7 @@ def _nudged(job: Job, null: Estimate) -> Estimate:
 
 def _null_loss(job: Job) -> float:
     """The mean loss of the offset and the intercept, if there is one."""
-    none = np.empty(0, np.intp)
-    return solve(
-        Problem(job.unit.design.select(none), job.unit.penalty.select(with_intercept(none))), job.limits
-    ).loss
+    return solve(job.unit.select(np.empty(0, np.intp)), job.limits).loss
 
 
 def interpolated(path: Path, lams: Floats) -> list[Estimate]:
