@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from ogive.arrays import Array, Floats, Mask
+from ogive.arrays import Floats, Mask
+from ogive.design.matrix import Matrix
 from ogive.design.rows import Rows
+from ogive.kernels.margins import rank_classes
 
 # A margin counts as zero within this share of the size of the terms that were added up to make it.
 _ROUNDING = 1e-12
@@ -41,46 +43,34 @@ def measure_margins(rows: Rows, direction: Floats, typical: float, keep: int, wi
 
     `typical` is the usual size of the terms in a row's linear predictor.
     """
-    xp, y, host = rows.xp, rows.response.y, rows.matrix.to_host
-    present = xp.stack((y < 1, y > 0)) if rows.binary else xp.ascontiguousarray(y.T > 0)
-    present &= rows.weights > 0
-    counted = present.any(axis=0)
-    others = ~present & counted
-    scores = _scores(rows, rows.matrix, direction)
-    leads = xp.where(present, scores, xp.inf).min(axis=0) - scores
-    close = xp.flatnonzero(((leads != 0) & (xp.abs(leads) < 1e6 * _ROUNDING * typical)).any(axis=0))
-    if len(close):
-        sizes = _scores(rows, rows.matrix.take_rows(close).absolute(), np.abs(direction)).max(axis=0)
-        leads[:, close] *= xp.abs(leads[:, close]) > _ROUNDING * sizes
-    ahead, least = (leads > 0) & others, leads.min(axis=0)
-    behind = least < 0
-    lows = xp.where(behind, least, xp.where(others, leads, xp.inf).min(axis=0))
-    lows = xp.where(counted & (lows == xp.inf), 0.0, lows)
-    chosen = xp.argpartition(lows, keep)[:keep] if keep < rows.n_rows else xp.arange(rows.n_rows)
-    chosen = chosen[counted[chosen]]
+    xp, y, matrix, n = rows.xp, rows.response.y, rows.matrix, rows.n_rows
+    present = xp.stack((y < 1, y > 0), axis=1) if rows.binary else y > 0
+    if rows.response.weights is not None:
+        present &= (rows.response.weights > 0)[:, None]
+    present, scores = np.ascontiguousarray(matrix.to_host(present)), _scores(rows, matrix, direction)
+    ties, (lows, nearest), pulls = np.zeros(n), np.empty((2, n)), np.empty(scores.shape)
+    counts = rank_classes(scores, present, ties, lows, nearest, pulls)
+    if len(close := np.flatnonzero(nearest < 1e6 * _ROUNDING * typical)):
+        sizes = _scores(rows, matrix.take_rows(xp.asarray(close)).absolute(), np.abs(direction))
+        ties[close] = _ROUNDING * sizes.max(axis=1)
+        counts = rank_classes(scores, present, ties, lows, nearest, pulls)
+    chosen = np.argpartition(lows, keep)[:keep] if keep < n else np.arange(n)
+    chosen = chosen[lows[chosen] < np.inf]
     pull = None
     if with_pull:
-        waiting = (others & ~ahead) * 1.0
-        shares = present / xp.maximum(present.sum(axis=0), 1)
-        pull = rows.matrix.transposed_times((shares * waiting.sum(axis=0) - waiting).T)
-    return Margins(
-        behind=int(behind.sum()),
-        pairs_ahead=int(ahead.sum()),
-        rows_ahead=int(ahead.any(axis=0).sum()),
-        pairs=int(others.sum()),
-        hardest=rows.matrix.take_rows(chosen).to_scipy(),
-        present=host(present[:, chosen].T),
-        lows=host(lows[chosen]),
-        pull=pull,
-    )
+        # Each row's pulls add up to zero, so one class needs no product.
+        pull = matrix.transposed_times(xp.asarray(pulls[:, 1:]))
+        pull = np.column_stack((-pull.sum(axis=1), pull))
+    hardest = matrix.take_rows(xp.asarray(chosen)).to_scipy()
+    return Margins(*counts, hardest, present[chosen], lows[chosen], pull)
 
 
-def _scores(rows: Rows, matrix: Any, direction: Floats) -> Array:
-    """Each class's linear predictor, (K, n). A binary model's class 0 is taken to have none."""
+def _scores(rows: Rows, matrix: Matrix, direction: Floats) -> Floats:
+    """Each class's linear predictor, (n, K). A binary model's class 0 is taken to have none."""
     if not rows.binary:
-        return rows.xp.ascontiguousarray(matrix.times(direction).T)  # type: ignore[no-any-return]
-    scores: Array = rows.xp.zeros((2, matrix.shape[0]))
-    scores[1] = matrix.times(direction[:, 1:].copy())[:, 0]
+        return np.ascontiguousarray(matrix.to_host(matrix.times(direction)))
+    scores = np.zeros((matrix.shape[0], 2))
+    scores[:, 1:] = matrix.to_host(matrix.times(direction[:, 1:].copy()))
     return scores
 
 

@@ -38,11 +38,14 @@ def require_finite(point: Point) -> Point:
 
 
 def approach(
-    problem: Problem, point: Point, gain: float, curvature: Curvature, max_iter: int = 15
+    problem: Problem, point: Point, gain: float, curvature: Curvature, max_iter: int = 15, floor: float = 0.0
 ) -> list[Point]:
-    """Newton steps, without a proof, until one would gain under `gain`. Returns the points visited."""
+    """Newton steps, without a proof, until one would gain under `gain` or the objective is under `floor`.
+
+    Returns the points visited.
+    """
     points = [point]
-    for _ in range(max_iter):
+    while len(points) <= max_iter and point.objective >= floor:
         step = curvature.step(point, problem.penalty, gain, math.inf)
         moved = line_search(problem, point, step, 0.0) if step.gain > gain else None
         if moved is None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ogive.arrays import Floats
+from ogive.design.protocol import Design
 from ogive.solve.costs import OVERHEAD
 from ogive.solve.curvature import Curvature
 from ogive.solve.newton import approach, require_finite
@@ -20,9 +21,8 @@ def first_point(problem: Problem, given: Floats | None = None) -> Point:
     guess = problem.penalty.feasible(given) if given is not None else _fit_to_sample(problem)
     if guess is None:
         return require_finite(problem.at(problem.null_coef()))
-    point, classes = problem.at(guess), problem.design.classes
-    null_objective = -float(classes.shares @ np.log(classes.shares))
-    if point.objective < null_objective and np.isfinite(point.gradient).all():
+    point = problem.at(guess)
+    if point.objective < _null_loss(problem.design) and np.isfinite(point.gradient).all():
         return point
     null = require_finite(problem.at(problem.null_coef()))
     return point if point.objective < null.objective else null
@@ -39,6 +39,11 @@ def _fit_to_sample(problem: Problem) -> Floats | None:
     point = first_point(sample)
     # The sample's own optimum is about size / rows from the whole's, so there is no use in getting closer.
     enough = 0.1 * point.loss * size / rows
-    return approach(sample, point, enough, Curvature(sample.design, sample.penalty, approximate=True))[
-        -1
-    ].coef
+    # A sample that is fitted much better than this is being separated, by a direction that suits only itself.
+    floor = 3 * _null_loss(design) * size / rows
+    curvature = Curvature(sample.design, sample.penalty, approximate=True)
+    return approach(sample, point, enough, curvature, floor=floor)[-1].coef
+
+
+def _null_loss(design: Design) -> float:
+    return -float(design.classes.shares @ np.log(design.classes.shares))

@@ -1,0 +1,39 @@
+"""How far each row's own class leads the others."""
+
+import math
+
+from ogive.arrays import Floats, Mask
+from ogive.kernels.jit import kernel
+
+
+@kernel
+def rank_classes(
+    scores: Floats, present: Mask, ties: Floats, lows: Floats, nearest: Floats, pulls: Floats
+) -> tuple[int, int, int, int]:
+    """Count the rows that are behind, the pairs ahead, the rows with a pair ahead, and all pairs.
+
+    `present` marks each row's own classes. A lead within the row's entry in `ties` counts as none. It fills
+    in each row's least lead, the size of its smallest lead other than zero, and the slope in its `scores`
+    of the leads that are not yet ahead. A row with no class has an infinite least lead.
+    """
+    behind = pairs_ahead = rows_ahead = pairs = 0
+    for i in range(scores.shape[0]):
+        own, count = math.inf, 0
+        for k in range(scores.shape[1]):
+            own = min(own, scores[i, k] if present[i, k] else math.inf)
+            count += present[i, k]
+        least, low, near, ahead, waiting = 0.0, math.inf, math.inf, 0, 0
+        for k in range(scores.shape[1]):
+            lead, rival = own - scores[i, k], count > 0 and not present[i, k]
+            near = min(near, abs(lead) if lead != 0.0 else math.inf)
+            lead = lead if abs(lead) > ties[i] else 0.0
+            least, low = min(least, lead), min(low, lead if rival else math.inf)
+            ahead += rival & (lead > 0.0)
+            waiting += rival & (lead <= 0.0)
+            pulls[i, k] = -1.0 * (rival & (lead <= 0.0))
+        for k in range(scores.shape[1]):
+            pulls[i, k] += waiting * present[i, k] / max(count, 1)
+        lows[i], nearest[i] = least if least < 0.0 or count == scores.shape[1] else low, near
+        behind, rows_ahead = behind + (least < 0.0), rows_ahead + (ahead > 0)
+        pairs_ahead, pairs = pairs_ahead + ahead, pairs + ahead + waiting
+    return behind, pairs_ahead, rows_ahead, pairs
