@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -54,6 +54,15 @@ class Moments:
 
     mean: Floats
     variance: Floats
+
+
+class Compact(NamedTuple):
+    """A binary problem as `kernels.compact` takes it. `columns` is A transposed. `offset` may be empty."""
+
+    columns: Floats
+    y: Floats
+    weights: Floats
+    offset: Floats
 
 
 class Design(ABC):
@@ -127,8 +136,8 @@ class Design(ABC):
         """The weighted sums of [1, X - centre] and of its squares, as two rows."""
 
     @cached_property
-    def compact(self) -> tuple[Floats, Floats, Floats, Floats] | None:
-        """A copy of A transposed, y, the weights and the offset, for a binary model in local memory."""
+    def compact(self) -> Compact | None:
+        """A copy of the rows, if they are those of a binary model in this process's memory."""
         return None
 
     @cached_property

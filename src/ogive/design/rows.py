@@ -12,7 +12,7 @@ import numpy as np
 from ogive.arrays import Array, Floats, Indices
 from ogive.design.host import HostMatrix, for_kernel, read_only
 from ogive.design.matrix import Matrix, Response
-from ogive.design.protocol import Classes, Design, Shift, stacked_triangle
+from ogive.design.protocol import Classes, Compact, Design, Shift, stacked_triangle
 from ogive.kernels.dense import transpose_centred
 from ogive.kernels.threads import spread
 
@@ -79,14 +79,13 @@ class Rows(Design):
         return weights
 
     @cached_property
-    def compact(self) -> tuple[Floats, Floats, Floats, Floats] | None:
+    def compact(self) -> Compact | None:
         if not (self.binary and isinstance(self.matrix, HostMatrix)):
             return None
         columns = np.empty((self.n_columns + 1, self.n_rows))
         columns[0], centre = 1.0, np.zeros(self.n_columns) if self.centre is None else self.centre
         transpose_centred(read_only(self.matrix.block(0, self.n_rows)), centre, columns[1:])
-        response = self.response
-        return columns, for_kernel(response.y), for_kernel(self.weights), for_kernel(response.offset)
+        return Compact(columns, *map(for_kernel, (self.response.y, self.weights, self.response.offset)))
 
     def __sizeof__(self) -> int:
         """Dask reads this, and would otherwise think that the rows cost nothing to move."""

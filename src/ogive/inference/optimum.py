@@ -70,9 +70,7 @@ def refine(job: Job, estimate: Estimate) -> tuple[Estimate, Optimum]:
     coef = centred_coef(job, estimate)
     if job.options.firth:
         firth = FirthProblem.of(problem, total, coef)
-        found = firth.at(coef)
-        assert found.information is not None
-        return estimate, Optimum(firth, found, found.information, total)
+        return estimate, Optimum(firth, firth.at(coef), firth.information(coef), total)
     point, by_qr, trace = problem.at(coef), None, list(estimate.trace)
     for _ in range(_REFINEMENTS):
         information = Information.at(problem.design, problem.penalty, point.coef, by_qr)

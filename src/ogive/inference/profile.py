@@ -18,8 +18,8 @@ from ogive.inference.optimum import Optimum
 from ogive.inference.submodels import held
 from ogive.inference.surface import Surface, surface_of
 from ogive.inference.wald import row_norms
+from ogive.kernels.quadratic import bfgs_update
 from ogive.solve.firth import FirthProblem
-from ogive.solve.information import bfgs_update
 
 # A limit's error is of the order of the last step squared.
 _LAST_STEP = 1e-4

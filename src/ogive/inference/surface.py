@@ -10,9 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ogive.arrays import Floats
+from ogive.design.host import for_kernel
+from ogive.design.protocol import Compact
 from ogive.design.rows import Rows
 from ogive.inference.optimum import Optimum
-from ogive.solve.firth import FirthProblem
+from ogive.solve.firth import FirthProblem, firth_at
 from ogive.solve.information import row_products
 
 # The most entries that `_FirthSurface` may hold: 256 MB.
@@ -48,62 +50,30 @@ class Surface:
 
 
 class _FirthSurface(Surface):
-    """From the products of pairs of columns, two matrix products give every point's Hessian and leverages."""
+    """On a copy of the rows in the coordinates z, where every point's Hessian is well conditioned."""
 
     def __init__(self, optimum: Optimum, rows: Rows) -> None:
         super().__init__(optimum)
         vectors, response = np.concatenate((optimum.point.coef, optimum.root), axis=1), rows.response
-        blocks = row_products(rows.matrix, rows.centre, vectors, 0, rows.n_rows)
-        columns = np.ascontiguousarray(np.concatenate([block.T for _, block in blocks], axis=1))
-        self.eta, self.columns = (
-            columns[0] + (0.0 if response.offset is None else response.offset),
-            columns[1:],
-        )
-        self.weights = rows.weights * optimum.total_weight
-        weighted = self.columns * self.weights
-        self.upper = np.tri(optimum.rank, dtype=bool).T.nonzero()
-        self.repeats = 2.0 - (self.upper[0] == self.upper[1])
-        self.pairs = np.empty((len(self.upper[0]), rows.n_rows))
-        for column, first in enumerate(np.flatnonzero(self.upper[0] == self.upper[1])):
-            own = self.pairs[first : first + optimum.rank - column]
-            np.multiply(weighted[column], self.columns[column:], out=own)
-        self.events = weighted @ (response.y - 0.5)
-        # At the optimum the Hessian is the identity, so its log determinant adds nothing. `rises` leaves out
-        # the part of the loss that is linear in the optimum's eta, which is the same at every point.
-        self.floor = optimum.point.loss * optimum.total_weight + (self.weights * self.eta) @ (
-            response.y - 0.5
+        columns = np.empty((vectors.shape[1], rows.n_rows))
+        for span, block in row_products(rows.matrix, rows.centre, vectors, 0, rows.n_rows):
+            columns[:, span] = block.T
+        eta = columns[0] if response.offset is None else columns[0] + response.offset
+        self.rows = Compact(
+            columns[1:], *map(for_kernel, (response.y, rows.weights * optimum.total_weight, eta))
         )
 
     def rises(self, points: Floats) -> Rises:
-        (one, other), size = self.upper, points.shape[1]
-        eta = points @ self.columns
-        eta += self.eta
-        odds = np.abs(eta)
-        # A row's loss is (1/2 - y) eta + |eta| / 2 - log q, where q is the larger probability.
-        loss = odds @ self.weights / 2 - points @ self.events
-        np.exp(np.negative(odds, out=odds), out=odds)
-        larger = np.add(odds, 1.0)
-        np.reciprocal(larger, out=larger)
-        curvature = np.multiply(np.multiply(odds, larger, out=odds), larger, out=odds)
-        tilt = np.copysign(larger - 0.5, eta, out=eta)
-        loss -= np.log(larger, out=larger) @ self.weights
-        hessians = np.empty((len(points), size, size))
-        hessians[:, one, other] = hessians[:, other, one] = curvature @ self.pairs.T
-        signs, log_dets = np.linalg.slogdet(hessians)
-        singular = ~((signs > 0) & np.isfinite(log_dets))
-        hessians[singular], loss[singular] = np.eye(size), np.inf
-        inverses = np.linalg.inv(hessians).astype(np.float64, copy=False)
-        pull = np.matmul(inverses[:, one, other] * self.repeats, self.pairs, out=larger)
-        pull *= curvature
-        pull += self.weights
-        pull *= tilt
-        return Rises(loss - log_dets / 2 - self.floor, pull @ self.columns.T - self.events, inverses)
+        values, slopes, inverses = firth_at(self.rows, 1.0, points)
+        inverses[~np.isfinite(values[:, 1])] = np.inf
+        # At the optimum the Hessian is the identity, so its log determinant adds nothing.
+        floor = self.optimum.point.loss * self.optimum.total_weight
+        return Rises(values[:, 0] - values[:, 1] / 2 - floor, slopes, inverses)
 
 
 def surface_of(optimum: Optimum) -> Surface:
-    rows, rank = optimum.problem.design, optimum.rank
-    # Besides the pairs, there are about five arrays for each of three points a coefficient.
-    affordable = rows.n_rows * rank * (rank / 2 + 15) <= _WORKING_ENTRIES
+    rows = optimum.problem.design
+    affordable = rows.n_rows * optimum.rank <= _WORKING_ENTRIES
     if isinstance(optimum.problem, FirthProblem) and isinstance(rows, Rows) and rows.xp is np and affordable:
         return _FirthSurface(optimum, rows)
     return Surface(optimum)

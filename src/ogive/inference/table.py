@@ -39,7 +39,7 @@ class Layout:
     def root(self, optimum: Optimum, root: Floats) -> Floats:
         """A covariance's `root` in raw units and the table's order, with NaN for what was not estimated."""
         ordered = optimum.raw(root)[self.places]
-        ordered[~np.isin(self.places, optimum.information.free)] = np.nan
+        ordered[optimum.problem.penalty.pattern.pinned.ravel()[self.places]] = np.nan
         return ordered
 
     def columns(self, numbers: Columns) -> Columns:

@@ -198,3 +198,21 @@ def projected_diagonal_solve(means: Floats, inverse: Floats, residual: Floats, o
         for k in range(out.shape[1]):
             out[j, k] = (residual[j, k] - means[j, k] * residual[0, k]) * inverse[j, k]
             out[0, k] -= means[j, k] * out[j, k]
+
+
+@kernel
+def bfgs_update(inverses: Floats, steps: Floats, changes: Floats) -> None:
+    """Teach each inverse Hessian, in place, the change of gradient that its step made."""
+    count = steps.shape[1]
+    image = np.empty(count)
+    for at in range(len(steps)):
+        inverse, step, change, bend, stretch = inverses[at], steps[at], changes[at], 0.0, 0.0
+        for j in range(count):
+            total = 0.0
+            for k in range(count):
+                total += inverse[j, k] * change[k]
+            image[j], bend, stretch = total, bend + step[j] * change[j], stretch + total * change[j]
+        for j in range(count if bend > 0.0 else 0):
+            along, across = ((1.0 + stretch / bend) * step[j] - image[j]) / bend, step[j] / bend
+            for k in range(count):
+                inverse[j, k] += along * step[k] - across * image[k]

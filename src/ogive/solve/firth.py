@@ -9,9 +9,14 @@ from functools import partial
 import numpy as np
 
 from ogive.arrays import Floats, Mask
+from ogive.design.protocol import Compact
 from ogive.design.rows import Rows
+from ogive.kernels.firth import firth_points
+from ogive.kernels.quadratic import bfgs_update
+from ogive.kernels.threads import over_ranges
+from ogive.solve.costs import OVERHEAD
 from ogive.solve.curvature import Step
-from ogive.solve.information import Information, bfgs_update, row_products
+from ogive.solve.information import Information, row_products
 from ogive.solve.line_search import line_search
 from ogive.solve.newton import require_finite
 from ogive.solve.penalty import EPSILON, Penalty
@@ -27,13 +32,6 @@ _RESTART = 30
 
 
 @dataclass(frozen=True, slots=True)
-class FirthPoint(Point):
-    """`objective` has a constant added that keeps it positive, and `gradient` includes the prior's."""
-
-    information: Information | None
-
-
-@dataclass(frozen=True, slots=True)
 class FirthProblem(Problem):
     """Minimises the mean loss less log det(X'DX) / (2 `total_weight`).
 
@@ -44,6 +42,7 @@ class FirthProblem(Problem):
     total_weight: float
     by_qr: bool
     ceiling: float
+    _last: list[Information]
 
     @classmethod
     def of(cls, problem: Problem, total_weight: float, near: Floats | None = None) -> FirthProblem:
@@ -52,30 +51,54 @@ class FirthProblem(Problem):
         information = Information.at(design, penalty, problem.null_coef() if near is None else near)
         # No curvature exceeds a quarter of the weight, which bounds the determinant.
         ceiling = float(np.log(design.column_sums(design.centre)[1, information.free] / 4).sum())
-        return cls(design, penalty, penalty, total_weight, information.by_qr, ceiling)
+        return cls(design, penalty, penalty, total_weight, information.by_qr, ceiling, [information])
 
     def holding(self, where: Mask, values: Floats | float) -> FirthProblem:
         """The problem with some coefficients held still, as a profile needs."""
         return replace(self, penalty=self.model.pinning(where, values))
 
-    def at(self, coef: Floats) -> FirthPoint:
+    def information(self, coef: Floats) -> Information:
+        """That of the last point is kept, since a step from it asks again."""
+        if not (self._last and self._last[0].gram.coef is coef):
+            self._last[:] = [Information.at(self.design, self.model, coef, self.by_qr)]
+        return self._last[0]
+
+    def at(self, coef: Floats) -> Point:
+        """The objective has a constant added that keeps it positive. The gradient includes the prior's."""
+        design = self.design
+        small = design.costs.gram < 10 * OVERHEAD and not (self.by_qr or self.model.pattern.any_pinned)
+        if small and design.compact is not None:
+            values, slopes, _ = firth_at(design.compact, 1 / self.total_weight, coef.reshape(1, -1))
+            (loss, log_det), gradient = values[0].tolist(), slopes.reshape(coef.shape)
+        else:
+            loss, log_det, gradient = self._by_passes(coef)
+        return Point(coef, loss, gradient, loss + (self.ceiling - log_det) / (2 * self.total_weight))
+
+    def _by_passes(self, coef: Floats) -> tuple[float, float, Floats]:
         loss, gradient = self.design.evaluate(coef)
-        if not math.isfinite(loss):
-            return FirthPoint(coef, loss, gradient, loss, None)
-        information = Information.at(self.design, self.model, coef, self.by_qr)
+        if not math.isfinite(loss) or (information := self.information(coef)).factor.damped:
+            return loss, -math.inf, gradient
         root = information.factor.root
-        if information.factor.damped:
-            return FirthPoint(coef, loss, gradient, math.inf, None)
-        log_det = 2 * float(np.log(np.abs(root.diagonal())).sum())
         scores = self.design.gather(partial(_leverage_score, coef=coef, whitener=information.whitener))
         gradient[information.free, 0] -= sum(scores[1:], scores[0]) @ root / self.total_weight
-        objective = loss + (self.ceiling - log_det) / (2 * self.total_weight)
-        return FirthPoint(coef, loss, gradient, objective, information)
+        return loss, 2 * float(np.log(np.abs(root.diagonal())).sum()), gradient
 
     def reported(self, objective: float) -> float:
         """The objective without its added constant: minus the penalised log-likelihood, over the weight."""
         count = int(np.count_nonzero(~self.model.pattern.pinned))
         return objective - (self.ceiling + count * math.log(self.total_weight)) / (2 * self.total_weight)
+
+
+def firth_at(rows: Compact, strength: float, points: Floats) -> tuple[Floats, Floats, Floats]:
+    """The results of `kernels.firth.firth_points`."""
+    (count, size), n = points.shape, len(rows.y)
+    results = np.empty((count, 2)), np.empty((count, size)), np.empty((count, size, size))
+
+    def run(lo: int, hi: int) -> None:
+        firth_points(*rows, strength, *(each[lo:hi] for each in (points, *results)))
+
+    over_ranges(run, count, count * n * (10 + 0.12 * size * size))
+    return results
 
 
 def _leverage_score(rows: Rows, coef: Floats, whitener: Floats) -> Floats:
@@ -105,15 +128,14 @@ def solve_firth(
     It stops at a step that would gain under `goal`, relative to the objective.
     """
     penalty = problem.penalty
-    point: Point = problem.at(problem.null_coef() if start is None else penalty.feasible(start))
+    point = problem.at(problem.null_coef() if start is None else penalty.feasible(start))
     if not math.isfinite(point.objective):
         point = require_finite(problem.at(problem.null_coef()))
     trace, gain = [point.objective], 0.0 if penalty.pattern.pinned.all() else math.inf
     while gain:
-        assert isinstance(point, FirthPoint) and point.information is not None
         # The secants describe the prior only while the information itself has stopped changing.
         if gain * problem.total_weight > _SETTLED or len(trace) % _RESTART == 0:
-            own = point.information
+            own = problem.information(point.coef)
             whitener = (own if penalty is problem.model else Information.of(own.gram, penalty)).whitener
             inverse = np.eye(whitener.shape[1])
         slope = point.gradient[:, 0] @ whitener
@@ -127,7 +149,7 @@ def solve_firth(
         if moved is None:
             break
         length = np.vdot(moved.coef - point.coef, step.move) / np.vdot(step.move, step.move)
-        bfgs_update(inverse, length * newton, moved.gradient[:, 0] @ whitener - slope)
+        bfgs_update(inverse[None], length * newton[None], (moved.gradient[:, 0] @ whitener - slope)[None])
         point = moved
         trace.append(point.objective)
     converged = gain <= min(limits.tol, 1e-10) * point.objective
@@ -145,7 +167,7 @@ def solve_firth(
 def firth_certificate(problem: FirthProblem, coef: Floats, limits: Limits) -> Certificate:
     """`converged` says that a scoring step from `coef` would gain under the tolerance."""
     point, converged = problem.at(coef), False
-    if point.information is not None:
-        move = point.information.gram.direction(point, problem.penalty, 0.0)
+    if math.isfinite(point.objective):
+        move = problem.information(coef).gram.direction(point, problem.penalty, 0.0)
         converged = bool(-0.5 * np.vdot(point.gradient, move) <= limits.tol * point.objective)
     return Certificate(None, problem.violation(point), converged)

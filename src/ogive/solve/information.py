@@ -53,16 +53,6 @@ class Information:
         return whitener
 
 
-def bfgs_update(inverse: Floats, step: Floats, change: Floats) -> None:
-    """Teach an inverse Hessian, or a stack of them, in place, the `change` of gradient that a `step` made."""
-    bend, image = np.vecdot(step, change)[..., None], np.vecdot(inverse, change[..., None, :])
-    scale = np.where(bend > 0, 1 / bend, 0.0)
-    lead = (0.5 + 0.5 * scale * np.vecdot(change, image)[..., None]) * step - image
-    half = lead[..., :, None] * (scale * step)[..., None, :]
-    inverse += half
-    inverse += half.swapaxes(-1, -2)
-
-
 def row_products(
     matrix: Matrix, centre: Floats | None, vectors: Floats, lo: int, hi: int
 ) -> Iterator[tuple[slice, Array]]:

@@ -1,0 +1,93 @@
+"""Firth's objective on a compact problem, at many points in one call."""
+
+import math
+
+import numpy as np
+
+from ogive.arrays import Floats
+from ogive.kernels.compact import SPARE, evaluate, factorise, hessian, in_place
+from ogive.kernels.jit import kernel, part
+from ogive.kernels.lanes import LANES, load, spread, store
+from ogive.kernels.sweep import columns_backward
+
+# Rows whose leverages are found together.
+_STRIP = 4 * LANES
+
+
+@part
+def _whitened_squares(columns: Floats, whitener: Floats, out: Floats) -> None:
+    """Each row's squared length after the lower triangle `whitener`. `out` has a spare strip."""
+    count, n = columns.shape
+    for i in range(0, n, _STRIP):
+        a = b = c = d = spread(0.0)
+        left = min(n - i, _STRIP)
+        for j in range(count):
+            e = f = g = h = spread(0.0)
+            for k in range(j + 1):
+                share, at = spread(whitener[j, k]), k * n + i
+                e = e + share * load(columns, at, left)
+                f = f + share * load(columns, at + LANES, left - LANES)
+                g = g + share * load(columns, at + 2 * LANES, left - 2 * LANES)
+                h = h + share * load(columns, at + 3 * LANES, left - 3 * LANES)
+            a, b, c, d = a + e * e, b + f * f, c + g * g, d + h * h
+        store(out, i, a)
+        store(out, i + LANES, b)
+        store(out, i + 2 * LANES, c)
+        store(out, i + 3 * LANES, d)
+
+
+@part
+def _invert(root: Floats, whitener: Floats, inverse: Floats) -> None:
+    """From R, fill in the lower triangle of W, the inverse of R', and all of W'W."""
+    count = len(inverse)
+    for j in range(count):
+        for k in range(count):
+            whitener[j, k], inverse[j, k] = 1.0 if j == k else 0.0, 0.0
+    for j in range(count):
+        for k in range(j + 1):
+            whitener[j, k] /= root[j, j]
+        for i in range(j + 1, count):
+            for k in range(j + 1):
+                whitener[i, k] -= root[j, i] * whitener[j, k]
+        for i in range(j + 1):
+            for k in range(j + 1):
+                inverse[i, k] += whitener[j, i] * whitener[j, k]
+
+
+@kernel
+def firth_points(
+    columns: Floats,
+    y: Floats,
+    weights: Floats,
+    offset: Floats,
+    strength: float,
+    points: Floats,
+    values: Floats,
+    slopes: Floats,
+    inverses: Floats,
+) -> None:
+    """At each point: as `values`, the loss and the log determinant of its Hessian; that Hessian's inverse;
+    and the slope of the loss less `strength` times half the log determinant.
+
+    Where the Hessian is singular, the log determinant is minus infinity and the rest is not to be used.
+    """
+    count, n = columns.shape
+    places, centre = in_place(count)
+    residuals, curvature, pulls = np.empty(n), np.empty(n), np.empty(n + _STRIP)
+    root, whitener = np.empty((count + SPARE, count + SPARE)), np.empty((count, count))
+    for at in range(len(points)):
+        values[at, 0] = evaluate(columns, y, weights, offset, points[at], slopes[at], residuals, curvature)
+        hessian(columns, places, curvature, np.float64, root)
+        if not factorise(root, count, 1e-15):
+            values[at, 1] = -math.inf
+            continue
+        values[at, 1] = 0.0
+        for j in range(count):
+            values[at, 1] += 2 * math.log(root[j, j])
+        _invert(root, whitener, inverses[at])
+        _whitened_squares(columns, whitener, pulls)
+        # Each row pulls by its leverage times p - 1/2.
+        for i in range(n):
+            tilt = residuals[i] / weights[i] + y[i] - 0.5 if weights[i] > 0.0 else 0.0
+            pulls[i] *= strength * curvature[i] * tilt
+        columns_backward(columns, places, centre, pulls, slopes[at], 0, n)
