@@ -8,7 +8,7 @@ import numpy as np
 from ogive.arrays import Array, Floats, Indices
 from ogive.kernels.elementary import compensated_add
 from ogive.kernels.jit import formula, part
-from ogive.kernels.sweep import columns_backward, columns_forward, logistic_loss
+from ogive.kernels.sweep import logistic_loss
 
 # Rows in a block, which stays in cache. At a power of two its columns would evict each other.
 BLOCK = 672
@@ -17,12 +17,16 @@ SPARE = 3
 
 
 @part
-def in_place(count: int) -> tuple[Indices, Floats]:
-    """The `places` and `centre` of columns that are already in order and centred."""
-    places, centre = np.empty(count, np.int64), np.empty(count)
-    for j in range(count):
-        places[j], centre[j] = j, 0.0
-    return places, centre
+def add_transposed(columns: Floats, values: Floats, lo: int, hi: int, out: Floats) -> None:
+    """out += A' values, over rows `lo` to `hi`."""
+    last = len(columns) - 1
+    for j in range(0, last + 1, 4):
+        e, f, g = min(j + 1, last), min(j + 2, last), min(j + 3, last)
+        a, b, c, d = out[j], out[e], out[f], out[g]
+        for i in range(np.uint64(lo), np.uint64(hi)):
+            a, b = a + values[i] * columns[j, i], b + values[i] * columns[e, i]
+            c, d = c + values[i] * columns[f, i], d + values[i] * columns[g, i]
+        out[j], out[e], out[f], out[g] = a, b, c, d
 
 
 @part
@@ -37,24 +41,30 @@ def evaluate(
     curvature: Floats,
 ) -> float:
     """The loss at x. It fills in the `slope`, and each row's weighted residual and curvature."""
-    places, centre = in_place(x.size)
+    last, loss, lost = x.size - 1, 0.0, 0.0
     for j in range(x.size):
         slope[j] = 0.0
-    loss = lost = 0.0
-    for first in range(0, y.size, BLOCK):
-        span = slice(first, first + BLOCK)
-        z, own_offset = residuals[span], offset[span]
-        for i in range(z.size):
-            z[i] = own_offset[i] if offset.size else 0.0
-        columns_forward(columns, places, centre, x, z, first, z.size)
-        loss, lost = compensated_add(loss, lost, logistic_loss(z, y[span], weights[span], curvature[span]))
-        columns_backward(columns, places, centre, z, slope, first, z.size)
+    for lo in range(0, y.size, BLOCK):
+        hi = min(lo + BLOCK, y.size)
+        for i in range(np.uint64(lo), np.uint64(hi)):
+            residuals[i] = offset[i] if offset.size else 0.0
+        for j in range(0, last + 1, 4):
+            e, f, g = min(j + 1, last), min(j + 2, last), min(j + 3, last)
+            a, b, c, d = x[j], x[e] * (e > j), x[f] * (f > e), x[g] * (g > f)
+            for i in range(np.uint64(lo), np.uint64(hi)):
+                residuals[i] += a * columns[j, i] + b * columns[e, i] + c * columns[f, i] + d * columns[g, i]
+        own = logistic_loss(residuals[lo:hi], y[lo:hi], weights[lo:hi], curvature[lo:hi])
+        loss, lost = compensated_add(loss, lost, own)
+        add_transposed(columns, residuals, lo, hi, slope)
     return loss
 
 
 @formula
-def _add_four(out: Floats, a: Any, b: Any, c: Any, d: Any) -> None:
-    out[0], out[1], out[2], out[3] = out[0] + a, out[1] + b, out[2] + c, out[3] + d
+def _add_four(out: Floats, j: int, k: int, a: Any, b: Any, c: Any, d: Any) -> None:
+    out[j, k] += a
+    out[j, k + 1] += b
+    out[j, k + 2] += c
+    out[j, k + 3] += d
 
 
 @part
@@ -70,50 +80,47 @@ def _add_gram(block: Array, count: int, out: Floats) -> None:
                 a1, b1, c1, e = a1 + a * e, b1 + b * e, c1 + c * e, block[k + 2, i]
                 a2, b2, c2, e = a2 + a * e, b2 + b * e, c2 + c * e, block[k + 3, i]
                 a3, b3, c3 = a3 + a * e, b3 + b * e, c3 + c * e
-            _add_four(out[j, k:], a0, a1, a2, a3)
-            _add_four(out[j + 1, k:], b0, b1, b2, b3)
-            _add_four(out[j + 2, k:], c0, c1, c2, c3)
+            _add_four(out, j, k, a0, a1, a2, a3)
+            _add_four(out, j + 1, k, b0, b1, b2, b3)
+            _add_four(out, j + 2, k, c0, c1, c2, c3)
 
 
 @part
-def hessian(columns: Floats, chosen: Indices, curvature: Floats, dtype: Any, out: Floats) -> None:
-    """Fill in the upper triangle for the `chosen` columns, with the precision of `dtype`."""
-    count, n = chosen.size, curvature.size
+def hessian(columns: Floats, chosen: Indices, count: int, curvature: Floats, dtype: Any, out: Floats) -> None:
+    """Fill in the upper triangle for the first `count` `chosen` columns, with the precision of `dtype`."""
+    n = curvature.size
     step = min(BLOCK, (n + 7) // 8 * 8)
     block, roots = np.empty((count + SPARE, step), dtype), np.empty(step)
     for j in range(count + SPARE):
         for k in range(count + SPARE):
             out[j, k] = 0.0
     for first in range(0, n, step):
-        size, own = min(step, n - first), curvature[first:]
+        size = min(step, n - first)
         for i in range(size):
+            own = curvature[np.uint64(first + i)]
             # In single precision, products of still smaller entries would be subnormal, and slow.
-            roots[i] = math.sqrt(own[i]) if own[i] > 1e-22 or block.itemsize == 8 else 0.0
-        for j in range(count):
-            column = columns[chosen[j], first:]
-            for i in range(size):
-                block[j, i] = roots[i] * column[i]
+            roots[i] = math.sqrt(own) if own > 1e-22 or block.itemsize == 8 else 0.0
         for j in range(count + SPARE):
-            unused = block[j, size if j < count else 0 :]
-            for i in range(unused.size):
-                unused[i] = 0.0
+            filled, column = (size, chosen[j]) if j < count else (0, 0)
+            for i in range(filled):
+                block[j, i] = roots[i] * columns[column, np.uint64(first + i)]
+            for i in range(np.uint64(filled), np.uint64(step)):
+                block[j, i] = 0.0
         _add_gram(block, count, out)
 
 
 @part
 def factorise(root: Floats, count: int, least_pivot: float) -> bool:
     """Cholesky's R in place. False if a pivot is under `least_pivot` times its entry of the diagonal."""
-    diagonal = np.empty(count)
     for j in range(count):
-        diagonal[j] = root[j, j]
-    for j in range(count):
-        if not root[j, j] > least_pivot * diagonal[j]:
+        entry = root[j, j]
+        for i in range(j):
+            share = root[i, j]
+            for k in range(np.uint64(j), np.uint64(count)):
+                root[j, k] -= share * root[i, k]
+        if not root[j, j] > least_pivot * entry:
             return False
-        row, scale = root[j, j:count], 1 / math.sqrt(root[j, j])
-        for k in range(row.size):
-            row[k] *= scale
-        for i in range(1, row.size):
-            below, rest, share = root[j + i, j + i : count], row[i:], row[i]
-            for k in range(below.size):
-                below[k] -= share * rest[k]
+        scale = 1 / math.sqrt(root[j, j])
+        for k in range(np.uint64(j), np.uint64(count)):
+            root[j, k] *= scale
     return True

@@ -4,6 +4,7 @@ Nothing here is safeguarded or proven: it only finds a good place to start.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ogive.arrays import Floats, Indices
 from ogive.kernels.compact import SPARE, evaluate, factorise, hessian
 from ogive.kernels.jit import kernel, part
 from ogive.kernels.penalty import clear_dust, face_limits, least_subgradient, penalty_value
-from ogive.kernels.quadratic import walk_face
+from ogive.kernels.quadratic import solve_triangles, walk_face
 
 # Single precision does not resolve a pivot under this share of its diagonal entry.
 _LEAST_PIVOT = 1e-5
@@ -22,31 +23,50 @@ _UNSEEN_STEPS = 6
 
 
 @part
-def _refresh(columns: Floats, chosen: Indices, curvature: Floats, l2: Floats, root: Floats) -> bool:
-    hessian(columns, chosen, curvature, np.float32, root)
-    for j in range(chosen.size):
-        root[j, j] += l2[chosen[j]]
-    return factorise(root, chosen.size, _LEAST_PIVOT)
-
-
-@part
-def _weighted_squares(column: Floats, curvature: Floats) -> float:
+def _weighted_squares(columns: Floats, j: int, curvature: Floats) -> float:
     total = 0.0
-    for i in range(column.size):
-        total += curvature[i] * column[i] * column[i]
+    for i in range(curvature.size):
+        total += curvature[i] * columns[j, i] * columns[j, i]
     return total
 
 
 @part
-def _rescale(columns: Floats, chosen: Indices, curvature: Floats, l2: Floats, root: Floats) -> None:
-    """Give R'R the Hessian's new diagonal. For one step, that serves nearly as well as a new R."""
-    for k in range(chosen.size):
-        old = 0.0
-        for j in range(k + 1):
-            old += root[j, k] * root[j, k]
-        scale = math.sqrt((_weighted_squares(columns[chosen[k]], curvature) + l2[chosen[k]]) / old)
-        for j in range(k + 1):
-            root[j, k] *= scale
+def _rescale(root: Floats, k: int, entry: float) -> None:
+    """Give R'R a new entry on its diagonal. For one step, a new diagonal serves nearly as well as a new R."""
+    old = 0.0
+    for j in range(k + 1):
+        old += root[j, k] * root[j, k]
+    for j in range(k + 1):
+        root[j, k] *= math.sqrt(entry / old)
+
+
+@part
+def _face(
+    x: Floats,
+    slope: Floats,
+    l1: Floats,
+    l2: Floats,
+    lower: Floats,
+    upper: Floats,
+    chosen: Indices,
+    last_count: int,
+    pull: Floats,
+) -> tuple[Floats, Floats, bool]:
+    """List in `chosen` the coordinates that can move, with their `pull`.
+
+    Returns the limits of their steps, and whether the list is the same as before.
+    """
+    size, one = x.size, np.int64(1)
+    low, high, free = np.empty(size), np.empty(size), np.empty(size, np.bool_)
+    least_subgradient(x, slope, l1, l2, lower, upper, one, pull)
+    face_limits(x, x, pull, free, low, high, l1, l2, lower, upper, one, np.bool_(True))
+    count, same = 0, True
+    for j in range(size):
+        if free[j]:
+            same &= chosen[count] == j
+            chosen[count], pull[count], low[count], high[count] = j, pull[j], low[j], high[j]
+            count += 1
+    return low[:count], high[:count], same and count == last_count
 
 
 @kernel
@@ -57,8 +77,9 @@ def correct(
     offset: Floats,
     l1: Floats,
     l2: Floats,
-    lower: Floats,
-    upper: Floats,
+    lower: Any,
+    upper: Any,
+    chosen: Indices,
     x: Floats,
     slope: Floats,
     diagonal: Floats,
@@ -67,48 +88,52 @@ def correct(
     """Move x for as long as the objective falls, and note it in `trace` before each step that shows.
 
     Returns the number of those steps, and the loss at x, or NaN unless only rounding is left. With a loss
-    come its `slope` and its Hessian's `diagonal`.
+    come its `slope` and its Hessian's `diagonal`. `chosen` starts as the coordinates that are not
+    pinned. A ridge has None for bounds, and compiles far sooner.
     """
-    size, n = columns.shape
-    residuals, curvature = np.empty(n), np.empty(n)
-    work, root = np.empty((8, size)), np.empty((size + SPARE, size + SPARE))
-    residual, low, high, pull = work[0], work[1], work[2], work[3]
-    step, floor, ceiling, before = work[4], work[5], work[6], work[7]
-    free, chosen = np.empty(size, np.bool_), np.empty(size, np.int64)
-    taken, factored, gain, fresh, settled = 0, 0, 1.0, False, False
+    size, n, one = x.size, y.size, np.int64(1)
+    residuals, curvature, root = np.empty(n), np.empty(n), np.empty((size + SPARE, size + SPARE))
+    pull, step, before = np.empty(size), np.empty(size), np.empty(size)
+    count, taken, gain = chosen.size, one - 1, 1.0
+    factored = fresh = settled = False
     for _ in range(trace.size + _UNSEEN_STEPS):
         loss = evaluate(columns, y, weights, offset, x, slope, residuals, curvature)
         if settled:
             for j in range(size):
-                diagonal[j] = _weighted_squares(columns[j], curvature)
-            if not clear_dust(x, diagonal, l1, lower, upper, 1, loss):
-                return taken, loss
-            continue
-        objective = loss + penalty_value(x, l1, l2, 1)
+                diagonal[j] = _weighted_squares(columns, j, curvature)
+            if lower is not None and clear_dust(x, diagonal, l1, lower, upper, one, loss):
+                continue
+            return taken, loss
+        objective = loss + penalty_value(x, l1, l2, one)
         if taken and not objective <= trace[taken - 1] * (1 + _UNSEEN):
             for j in range(size):
                 x[j] = before[j]
             return taken - 1, math.nan
-        least_subgradient(x, slope, l1, l2, lower, upper, 1, residual)
-        face_limits(x, x, residual, free, low, high, l1, l2, lower, upper, 1, True)
-        count, same_face = 0, True
-        for j in range(size):
-            if free[j]:
-                same_face &= count < factored and chosen[count] == j
-                chosen[count], pull[count], step[count] = j, residual[j], 0.0
-                floor[count], ceiling[count] = low[j], high[j]
-                count += 1
-        if not (same_face and count == factored) or (gain > _NEAR and not fresh):
-            if not _refresh(columns, chosen[:count], curvature, l2, root):
+        if lower is None:
+            for j in range(count):
+                pull[j] = slope[chosen[j]] + l2[chosen[j]] * x[chosen[j]]
+        else:
+            floor, ceiling, same = _face(x, slope, l1, l2, lower, upper, chosen, count, pull)
+            count, factored = floor.size, factored and same
+        if not factored or (gain > _NEAR and not fresh):
+            hessian(columns, chosen, count, curvature, np.float32, root)
+            for j in range(count):
+                root[j, j] += l2[chosen[j]]
+            factored = fresh = factorise(root, count, _LEAST_PIVOT)
+            if not factored:
                 break
-            fresh = True
         elif fresh:
-            _rescale(columns, chosen[:count], curvature, l2, root)
             fresh = False
-        factored = count if walk_face(root, pull, step[:count], floor, ceiling) else 0
+            for j in range(count):
+                _rescale(root, j, _weighted_squares(columns, chosen[j], curvature) + l2[chosen[j]])
+        if lower is None:
+            solve_triangles(root, pull, step, count)
+        else:
+            step[:] = 0.0
+            factored = walk_face(root, pull.copy(), step[:count], floor, ceiling)
         last, gain = gain, 0.0
         for j in range(count):
-            gain -= 0.5 * residual[chosen[j]] * step[j] / objective
+            gain -= 0.5 * pull[j] * step[j] / objective
         if gain > _UNSEEN:
             if taken == trace.size:
                 break
@@ -117,7 +142,8 @@ def correct(
             trace[taken] = objective
             taken += 1
         for j in range(count if gain > _ROUNDING else 0):
-            x[chosen[j]] = min(max(x[chosen[j]] + step[j], lower[chosen[j]]), upper[chosen[j]])
+            k = chosen[j]
+            x[k] = x[k] + step[j] if lower is None else min(max(x[k] + step[j], lower[k]), upper[k])
         # The next gain would be smaller by the same factor again, unless rounding has stopped the fall.
         settled = gain <= _UNSEEN and (gain * gain <= _ROUNDING * last or gain > 0.1 * last)
     return taken, math.nan

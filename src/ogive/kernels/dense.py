@@ -37,11 +37,10 @@ def scale_rows(x: Array, centre: Floats, weights: Floats, out: Array, lo: int) -
 def transpose_centred(x: Array, centre: Floats, out: Floats) -> None:
     """out = (x - centre)', in strips of rows that stay in cache."""
     for first in range(0, x.shape[0], _STRIP):
-        strip = x[first : first + _STRIP]
         for j in range(x.shape[1]):
-            own, middle = out[j, first:], centre[j]
-            for i in range(strip.shape[0]):
-                own[i] = strip[i, j] - middle
+            middle = centre[j]
+            for i in range(np.uint64(first), np.uint64(min(first + _STRIP, x.shape[0]))):
+                out[j, i] = x[i, j] - middle
 
 
 @kernel

@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from ogive.arrays import Floats
-from ogive.kernels.compact import SPARE, evaluate, factorise, hessian, in_place
+from ogive.kernels.compact import SPARE, add_transposed, evaluate, factorise, hessian
 from ogive.kernels.jit import kernel, part
 from ogive.kernels.lanes import LANES, load, spread, store
-from ogive.kernels.sweep import columns_backward
 
 # Rows whose leverages are found together.
 _STRIP = 4 * LANES
@@ -72,12 +71,12 @@ def firth_points(
     Where the Hessian is singular, the log determinant is minus infinity and the rest is not to be used.
     """
     count, n = columns.shape
-    places, centre = in_place(count)
+    places = np.arange(count)
     residuals, curvature, pulls = np.empty(n), np.empty(n), np.empty(n + _STRIP)
     root, whitener = np.empty((count + SPARE, count + SPARE)), np.empty((count, count))
     for at in range(len(points)):
         values[at, 0] = evaluate(columns, y, weights, offset, points[at], slopes[at], residuals, curvature)
-        hessian(columns, places, curvature, np.float64, root)
+        hessian(columns, places, count, curvature, np.float64, root)
         if not factorise(root, count, 1e-15):
             values[at, 1] = -math.inf
             continue
@@ -90,4 +89,4 @@ def firth_points(
         for i in range(n):
             tilt = residuals[i] / weights[i] + y[i] - 0.5 if weights[i] > 0.0 else 0.0
             pulls[i] *= strength * curvature[i] * tilt
-        columns_backward(columns, places, centre, pulls, slopes[at], 0, n)
+        add_transposed(columns, pulls, np.int64(0), n, slopes[at])

@@ -125,14 +125,13 @@ def solve_triangles(root: Array, residual: Floats, out: Floats, count: int) -> N
     for j in range(count):
         out[j] = -residual[j]
     for j in range(count):
-        out[j] /= root[j, j]
-        value, tail, row = out[j], out[j + 1 : count], root[j, j + 1 : count]
-        for k in range(tail.size):
-            tail[k] -= value * row[k]
+        value = out[j] = out[j] / root[j, j]
+        for k in range(np.uint64(j + 1), np.uint64(count)):
+            out[k] -= value * root[j, k]
     for j in range(count - 1, -1, -1):
-        value, tail, row = out[j], out[j + 1 : count], root[j, j + 1 : count]
-        for k in range(tail.size):
-            value -= row[k] * tail[k]
+        value = out[j]
+        for k in range(np.uint64(j + 1), np.uint64(count)):
+            value -= root[j, k] * out[k]
         out[j] = value / root[j, j]
 
 
@@ -161,7 +160,7 @@ def walk_face(root: Floats, residual: Floats, step: Floats, low: Floats, high: F
         place[j] = j
     for count in range(step.size, 0, -1):
         solve_triangles(root, residual, direction, count)
-        length, blocker, wall = 1.0, -1, 0.0
+        length, blocker, wall = 1.0, np.int64(-1), 0.0
         for j in range(count):
             limit = high[place[j]] if direction[j] > 0.0 else low[place[j]]
             if direction[j] != 0.0 and (limit - step[place[j]]) / direction[j] < length:

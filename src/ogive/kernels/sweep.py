@@ -76,7 +76,7 @@ def _rows_backward(x: Array, centre: Floats, z: Floats, out: Floats, lo: int, si
 
 
 @part
-def columns_forward(
+def _columns_forward(
     x: Array, places: Array, centre: Floats, v: Floats, z: Floats, lo: int, size: int
 ) -> None:
     count, first = x.shape[0], np.uint64(lo)
@@ -94,7 +94,7 @@ def columns_forward(
 
 
 @part
-def columns_backward(
+def _columns_backward(
     x: Array, places: Array, centre: Floats, z: Floats, out: Floats, lo: int, size: int
 ) -> None:
     count, first = x.shape[0], np.uint64(lo)
@@ -207,7 +207,7 @@ def sweep(
         if rows is not None:
             _rows_forward(rows, dense_centre, v, z, first, size)
         if columns is not None:
-            columns_forward(columns, places, dense_centre, v, z, first, size)
+            _columns_forward(columns, places, dense_centre, v, z, first, size)
         if starts is not None:
             _sparse_forward(starts, indices, data, order, v, z, first, size)
         if mode == PREDICT:
@@ -226,7 +226,7 @@ def sweep(
         if rows is not None:
             _rows_backward(rows, dense_centre, z, slopes, first, size)
         if columns is not None:
-            columns_backward(columns, places, dense_centre, z, slopes, first, size)
+            _columns_backward(columns, places, dense_centre, z, slopes, first, size)
         if starts is not None:
             _sparse_backward(starts, indices, data, order, z, slopes, first, size)
     if mode != PREDICT:

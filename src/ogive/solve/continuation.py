@@ -54,7 +54,7 @@ class Tracker:
             guess = space.lifted(tracker.solve(lam, Limits(polish=True)).ahead)
         elif trusted:
             guess = _extrapolate(self.history, math.log(lam), problem.penalty)
-        start = corrected(problem, guess, limits.max_iter)
+        start = corrected(problem, guess, limits)
         solution = None if start is None else already_optimal(problem, start, limits)
         if solution is None:
             guess = guess if start is None else start.coef

@@ -11,6 +11,7 @@ from ogive.arrays import Floats
 from ogive.kernels.corrector import correct
 from ogive.solve.costs import OVERHEAD
 from ogive.solve.problem import Point, Problem
+from ogive.solve.records import Limits
 
 # From the null model, a problem with a finite optimum seldom needs more.
 _STEPS = 20
@@ -28,17 +29,24 @@ class Corrected:
     diagonal: Floats
 
 
-def corrected(problem: Problem, guess: Floats | None, max_iter: int) -> Corrected | None:
-    """From `guess` or the null model. None unless a step's arithmetic costs less than its Python would."""
-    design, penalty = problem.design, problem.penalty
-    moving = penalty.l1.size if guess is None or penalty.pattern.smooth else int(np.count_nonzero(guess))
-    entries = design.n_rows * penalty.l1.size
-    if entries > _MOST_ENTRIES or 0.02 * design.n_rows * moving**2 + 0.06 * moving**3 > 15 * OVERHEAD:
-        return None
-    if (rows := design.compact) is None:
+def corrected(problem: Problem, guess: Floats | None, limits: Limits) -> Corrected | None:
+    """From `guess` or the null model. None if the problem is not one on which this pays."""
+    penalty = problem.penalty
+    if not _pays(problem, guess, limits) or (rows := problem.design.compact) is None:
         return None
     coef = problem.null_coef() if guess is None else penalty.feasible(guess)
-    gradient, diagonal, trace = np.empty(coef.shape), np.empty(coef.shape), np.empty(min(_STEPS, max_iter))
-    taken, loss = correct(*rows, *penalty.flat, coef.ravel(), gradient.ravel(), diagonal.ravel(), trace)
+    gradient, diagonal = np.empty(coef.shape), np.empty(coef.shape)
+    terms = (*penalty.flat[:2], None, None) if penalty.pattern.smooth else penalty.flat
+    movable, trace = (~penalty.pattern.pinned).ravel().nonzero()[0], np.empty(min(_STEPS, limits.max_iter))
+    taken, loss = correct(*rows, *terms, movable, coef.ravel(), gradient.ravel(), diagonal.ravel(), trace)
     point = None if math.isnan(loss) else Point(coef, loss, gradient, loss + penalty.value(coef))
     return Corrected(coef, trace[:taken].tolist(), point, diagonal)
+
+
+def _pays(problem: Problem, guess: Floats | None, limits: Limits) -> bool:
+    pattern, n, size = problem.penalty.pattern, problem.design.n_rows, problem.penalty.l1.size
+    # A lone ridge then needs no other kernels. Any other lone fit would take twice as long to compile.
+    if not (limits.along_path or (pattern.smooth and not pattern.any_loose_column)):
+        return False
+    moving = size if guess is None or pattern.smooth else int(np.count_nonzero(guess))
+    return n * size <= _MOST_ENTRIES and 0.02 * n * moving**2 + 0.06 * moving**3 <= 15 * OVERHEAD

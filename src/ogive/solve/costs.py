@@ -8,6 +8,8 @@ OVERHEAD = 30_000
 SMALL = 2_000_000
 # The most coefficients whose Hessian is formed by choice: 200 MB.
 MATRIX_LIMIT = 5000
+# With more rows than this for each coefficient, a sample takes more memory but saves no pass.
+AMPLE_ROWS_EACH = 400
 
 
 def pass_cost(design: Design) -> float:

@@ -16,7 +16,15 @@ import numpy as np
 from ogive.arrays import Floats
 from ogive.design.protocol import Design
 from ogive.solve.certificate import Proof, prove
-from ogive.solve.costs import MATRIX_LIMIT, OVERHEAD, factor_cost, gram_cost, matrix_cost, pass_cost
+from ogive.solve.costs import (
+    AMPLE_ROWS_EACH,
+    MATRIX_LIMIT,
+    OVERHEAD,
+    factor_cost,
+    gram_cost,
+    matrix_cost,
+    pass_cost,
+)
 from ogive.solve.factor import RESOLVABLE
 from ogive.solve.gram import Gram
 from ogive.solve.krylov import Operator
@@ -83,7 +91,11 @@ class Curvature:
         """As many as cost one pass to draw, evaluate and multiply."""
         design = self.design
         affordable = design.n_rows * self.pass_cost / (gram_cost(design) + 3 * design.costs.sweep)
-        return max(min(affordable, design.sample_limit), _LEAST_ROWS_EACH * self.size, 2000)
+        return max(
+            min(affordable, design.sample_limit, AMPLE_ROWS_EACH * self.size),
+            _LEAST_ROWS_EACH * self.size,
+            2000,
+        )
 
     def _use_rows(self, rows: float) -> None:
         self.rows = self._sample_size(rows)

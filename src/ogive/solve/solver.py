@@ -29,7 +29,8 @@ def solve_path(
     unit: Problem, lams: Sequence[float], limits: Limits, start: Floats | None = None
 ) -> Iterator[Solution]:
     """The optimum of an `identified` problem at each of the positive, decreasing `lams`, until one fails."""
-    limits = Limits(limits.tol, limits.max_iter, polish=matrix_cost(unit.design, unit.design.n_rows) < SMALL)
+    small = matrix_cost(unit.design, unit.design.n_rows) < SMALL
+    limits = Limits(limits.tol, limits.max_iter, polish=small, along_path=len(lams) > 1)
     if worth_screening(unit):
         yield from WorkingSets(unit, start, limits).solve(lams)
         return
