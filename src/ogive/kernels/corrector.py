@@ -10,7 +10,7 @@ import numpy as np
 
 from ogive.arrays import Floats, Indices
 from ogive.kernels.compact import SPARE, evaluate, factorise, hessian
-from ogive.kernels.jit import kernel, part
+from ogive.kernels.jit import kernel, part, variable
 from ogive.kernels.penalty import clear_dust, face_limits, least_subgradient, penalty_value
 from ogive.kernels.quadratic import solve_triangles, walk_face
 
@@ -56,10 +56,10 @@ def _face(
 
     Returns the limits of their steps, and whether the list is the same as before.
     """
-    size, one = x.size, np.int64(1)
+    size, one = x.size, variable(1)
     low, high, free = np.empty(size), np.empty(size), np.empty(size, np.bool_)
     least_subgradient(x, slope, l1, l2, lower, upper, one, pull)
-    face_limits(x, x, pull, free, low, high, l1, l2, lower, upper, one, np.bool_(True))
+    face_limits(x, x, pull, free, low, high, l1, l2, lower, upper, one, one == 1)
     count, same = 0, True
     for j in range(size):
         if free[j]:
@@ -91,10 +91,10 @@ def correct(
     come its `slope` and its Hessian's `diagonal`. `chosen` starts as the coordinates that are not
     pinned. A ridge has None for bounds, and compiles far sooner.
     """
-    size, n, one = x.size, y.size, np.int64(1)
+    size, n, one = x.size, y.size, variable(1)
     residuals, curvature, root = np.empty(n), np.empty(n), np.empty((size + SPARE, size + SPARE))
     pull, step, before = np.empty(size), np.empty(size), np.empty(size)
-    count, taken, gain = chosen.size, one - 1, 1.0
+    count, taken, gain = chosen.size, 0, 1.0
     factored = fresh = settled = False
     for _ in range(trace.size + _UNSEEN_STEPS):
         loss = evaluate(columns, y, weights, offset, x, slope, residuals, curvature)

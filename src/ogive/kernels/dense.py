@@ -38,7 +38,9 @@ def transpose_centred(x: Array, centre: Floats, out: Floats) -> None:
     """out = (x - centre)', in strips of rows that stay in cache."""
     for first in range(0, x.shape[0], _STRIP):
         for j in range(x.shape[1]):
-            middle = centre[j]
+            middle, ahead = centre[j], (first + _STRIP) * x.shape[1] + j * _STRIP
+            for position in range(ahead, ahead + _STRIP, 8):
+                prefetch(x, position)
             for i in range(np.uint64(first), np.uint64(min(first + _STRIP, x.shape[0]))):
                 out[j, i] = x[i, j] - middle
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.kernels.compact import SPARE, add_transposed, evaluate, factorise, hessian
-from ogive.kernels.jit import kernel, part
+from ogive.kernels.jit import kernel, part, variable
 from ogive.kernels.lanes import LANES, load, spread, store
 
 # Rows whose leverages are found together.
@@ -89,4 +89,4 @@ def firth_points(
         for i in range(n):
             tilt = residuals[i] / weights[i] + y[i] - 0.5 if weights[i] > 0.0 else 0.0
             pulls[i] *= strength * curvature[i] * tilt
-        add_transposed(columns, pulls, np.int64(0), n, slopes[at])
+        add_transposed(columns, pulls, variable(0), n, slopes[at])

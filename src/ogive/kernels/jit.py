@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
@@ -13,6 +14,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Sums may be reordered so that they vectorise. NaN and infinity are never assumed away, because the
 # first pass over X is also the check that it is finite.
 _REORDERED = {"reassoc", "contract", "nsz"}
+# Numba compiles a function again for each literal integer that it is called with. This hides one.
+variable = cast(Callable[[int], int], np.int64)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]

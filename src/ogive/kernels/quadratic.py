@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ogive.arrays import Array, Floats
-from ogive.kernels.jit import formula, kernel, ordered_kernel, part
+from ogive.kernels.jit import formula, kernel, ordered_kernel, part, variable
 
 
 @part
@@ -160,7 +160,7 @@ def walk_face(root: Floats, residual: Floats, step: Floats, low: Floats, high: F
         place[j] = j
     for count in range(step.size, 0, -1):
         solve_triangles(root, residual, direction, count)
-        length, blocker, wall = 1.0, np.int64(-1), 0.0
+        length, blocker, wall = 1.0, variable(-1), 0.0
         for j in range(count):
             limit = high[place[j]] if direction[j] > 0.0 else low[place[j]]
             if direction[j] != 0.0 and (limit - step[place[j]]) / direction[j] < length:

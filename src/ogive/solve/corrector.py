@@ -36,9 +36,10 @@ def corrected(problem: Problem, guess: Floats | None, limits: Limits) -> Correct
         return None
     coef = problem.null_coef() if guess is None else penalty.feasible(guess)
     gradient, diagonal = np.empty(coef.shape), np.empty(coef.shape)
-    terms = (*penalty.flat[:2], None, None) if penalty.pattern.smooth else penalty.flat
+    l1, l2, lower, upper = (*penalty.flat[:2], None, None) if penalty.pattern.smooth else penalty.flat
     movable, trace = (~penalty.pattern.pinned).ravel().nonzero()[0], np.empty(min(_STEPS, limits.max_iter))
-    taken, loss = correct(*rows, *terms, movable, coef.ravel(), gradient.ravel(), diagonal.ravel(), trace)
+    results = coef.ravel(), gradient.ravel(), diagonal.ravel(), trace
+    taken, loss = correct(*rows, l1, l2, lower, upper, movable, *results)
     point = None if math.isnan(loss) else Point(coef, loss, gradient, loss + penalty.value(coef))
     return Corrected(coef, trace[:taken].tolist(), point, diagonal)
 
