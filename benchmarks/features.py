@@ -13,6 +13,7 @@ import time
 import tracemalloc
 import warnings
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +21,12 @@ import polars as pl
 import solvers
 import workloads
 from sklearn import linear_model
+from threadpoolctl import threadpool_limits
 from workloads import synthetic
 
 import ogive
+from ogive.model.job import open_job
+from ogive.model.options import Options
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 COMMAND = [sys.executable, "-m", "ogive"]
@@ -181,14 +185,33 @@ def growth(data):
         )
 
 
+def threads(data):
+    """Single passes over rows in memory. One over a narrow dense X is limited by memory."""
+    words = workloads.sparse_words(2, 1.0, 0.0, n=300_000)
+    cases = {
+        "gradient, 1,000,000 x 20": (synthetic(1_000_000, 20), "evaluate"),
+        "gradient, sparse": ((words.X, words.y), "evaluate"),
+        "gradient, 10 classes": (synthetic(50_000, 100, 10), "evaluate"),
+        "Hessian, 50,000 x 500": (synthetic(50_000, 500), "hessian"),
+    }
+    for name, ((X, y), method) in cases.items():
+        times = []
+        for count in (1, 2):
+            with threadpool_limits(count), open_job(X, y, Options(), penalised=True) as job:
+                times.append(seconds(partial(getattr(job.unit.design, method), job.unit.null_coef())))
+        print(f"two threads, {name}: {times[0] / times[1]:.2f}x", flush=True)
+
+
 def start_up(data):
-    fit = (
-        "import numpy as np, ogive; ogive.fit(np.random.default_rng(0).normal(size=(200, 5)), "
-        "np.arange(200) % 2)"
-    )
-    with tempfile.TemporaryDirectory() as cache:
-        first = seconds(process(sys.executable, "-c", fit, NUMBA_CACHE_DIR=cache), warm=False)
-    print(f"first fit, with compilation: {first:.2f} s")
+    code = "import numpy as np, ogive; X = np.random.default_rng(0).normal(size=(200, 5)); "
+    code += "y = X[::-1, 0] > 0; "
+    fit = code + "ogive.fit(X, y)"
+    for call in ("fit(X, y)", "fit(X, y, lam=0.1)", "fit(X, y, lam=0.01, l1_ratio=1)", "path(X, y)"):
+        with tempfile.TemporaryDirectory() as cache:
+            first = seconds(
+                process(sys.executable, "-c", f"{code}ogive.{call}", NUMBA_CACHE_DIR=cache), False
+            )
+        print(f"first {call}, with compilation: {first:.2f} s")
     jobs = {
         "first fit in a later process": process(sys.executable, "-c", fit),
         "import ogive": process(sys.executable, "-c", "import ogive"),
@@ -230,7 +253,7 @@ def command_line(data):
 if __name__ == "__main__":
     groups = {
         job.__name__: job
-        for job in (estimator, validation, inference, diagnoses, growth, start_up, command_line)
+        for job in (estimator, validation, inference, diagnoses, growth, threads, start_up, command_line)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", help=", ".join(groups))

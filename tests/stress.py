@@ -89,7 +89,11 @@ def check(seed):
     objective = Objective(X, y, **options)
     affordable = X.shape[0] * X.shape[1] * (y.max() ** 2) <= 60_000
     try:
-        fit = ogive.fit(X, y, **options)
+        if "lam" in options and seed % 2:
+            lams = options.pop("lam") * np.array([1.0, 1.2, 1.5, 4.0])
+            fit = ogive.path(X, y, lams=lams, **options)[0]
+        else:
+            fit = ogive.fit(X, y, **options)
     except ogive.SeparationError as error:
         assert (
             not affordable or is_separated(objective, [int(name[1:]) for name in error.columns]) is not False

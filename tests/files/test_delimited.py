@@ -217,3 +217,17 @@ def test_odd_shapes_lose_nothing(save, text, rows):
 
 def test_scoring_takes_true_and_false_for_a_numeric_column(save):
     assert read_table(save("x\nTRUE\nfalse\n"), ReadOptions(numeric=["x"])).table["x"].to_list() == [1, 0]
+
+
+@pytest.mark.parametrize("first", [2**62, 2**64, 10**40])
+def test_long_whole_numbers_stay_distinct(save, first):
+    ids = [first, first + 1, first + 2, first]
+    path = save("y,id\n" + "".join(f"{i % 2},{each}\n" for i, each in enumerate(ids)))
+    for table in (read_table(path).table, scan_table(path).table.collect()):
+        assert [int(each) for each in table["id"]] == ids
+
+
+def test_padded_quotes_that_first_occur_far_down(save):
+    path = save("y,town\n" + "1,Leeds\n0,York\n" * 200 + '1, "York"\n')
+    for table in (read_table(path).table, scan_table(path).table.collect()):
+        assert set(table["town"]) == {"Leeds", "York"}

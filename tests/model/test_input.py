@@ -225,3 +225,21 @@ def test_levels_in_any_ordered_collection_are_obeyed():
     assert ogive.fit(X, Y, levels=pd.Index([1, 0])).classes.tolist() == [1, 0]
     with pytest.raises(ogive.InputError, match="levels must be a list"):
         ogive.fit(X, Y, levels={0, 1})
+
+
+def test_integers_that_floats_would_merge_are_refused():
+    with pytest.raises(ogive.InputError, match="too long to tell apart"):
+        ogive.logit("y ~ C(id)", {"y": [0, 1, 1, 0], "id": [10**30, 10**30, 10**30 + 1, 10**30 + 1]})
+
+
+def test_offset_for_each_class_beside_one_in_the_formula():
+    table = {"y": np.arange(30) % 3, "x": np.cos(np.arange(30))}
+    with pytest.raises(ogive.InputError, match="formula's offset"):
+        ogive.fit(ogive.model_matrix("y ~ offset(x)", table), offset=np.zeros((30, 3)))
+
+
+def test_fold_ids_must_match_the_rows_passed_when_some_are_dropped():
+    X, y = np.cos(np.arange(80.0)).reshape(40, 2), np.arange(40) % 2
+    X[3] = np.nan
+    with pytest.raises(ogive.InputError, match="40 rows, but folds has 45"):
+        ogive.cross_validate(X, y, missing="drop", folds=np.arange(45) % 3)

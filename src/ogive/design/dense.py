@@ -12,7 +12,7 @@ from ogive.design.matrix import Costs, Response
 from ogive.kernels.dense import add_column_moments, add_row_moments, scale_columns, scale_rows
 from ogive.kernels.lanes import LANES
 from ogive.kernels.softmax import softmax_curvature
-from ogive.kernels.threads import over_ranges
+from ogive.kernels.threads import over_ranges, stop_if_abandoned
 
 # Entries in a block that is read twice: in the first-level cache for a sweep, in the second for BLAS.
 _SWEEP_ENTRIES = 4096
@@ -20,6 +20,8 @@ _BLAS_ENTRIES = 65536
 # With fewer columns a Gram matrix is limited by memory, not arithmetic, and single precision gains nothing.
 _SINGLE_FROM_COLUMNS = 24
 _CENTRED_COPY_ENTRIES = 2**19
+# Ctrl-C waits for the product of a block, which this keeps under about a second.
+_BLOCK_FLOPS = 35 * 10**9
 
 
 def dense_costs(n: int, p: int, outputs: int) -> Costs:
@@ -126,12 +128,13 @@ class DenseMatrix(HostMatrix):
     def gram(self, weights: Array, centre: Floats | None, rough: bool = False) -> Floats:
         n, p = self.shape
         dtype = np.float32 if rough and p >= _SINGLE_FROM_COLUMNS else np.float64
-        step = max(_BLAS_ENTRIES // (p + 1), min(4 * p, 4096))
+        step = max(_BLAS_ENTRIES // (p + 1), min(4 * p, 4096, _BLOCK_FLOPS // (p + 1) ** 2))
 
         def run(lo: int, hi: int) -> Floats:
             block = self.scaled_block(weights, centre, lo, min(lo + step, hi), dtype)
             out: Floats = (block.T @ block).astype(np.float64, copy=False)
             for first in range(lo + step, hi, step):
+                stop_if_abandoned()
                 block = self.scaled_block(weights, centre, first, min(first + step, hi), dtype)
                 out += block.T @ block
             return out

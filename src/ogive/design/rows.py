@@ -14,7 +14,7 @@ from ogive.design.host import HostMatrix, for_kernel, read_only
 from ogive.design.matrix import Matrix, Response
 from ogive.design.protocol import Classes, Compact, Design, Shift, stacked_triangle
 from ogive.kernels.dense import transpose_centred
-from ogive.kernels.threads import spread
+from ogive.kernels.threads import spread, stop_if_abandoned
 
 Result = TypeVar("Result")
 
@@ -253,6 +253,7 @@ class Rows(Design):
         hi, width = self.n_rows if hi is None else hi, self.n_columns + 1
         step = max(self.matrix.block_entries // (width * copies), min(4 * width * copies, 2048))
         for first in range(lo, hi, step):
+            stop_if_abandoned()
             span = slice(first, min(first + step, hi))
             block = self.xp.empty((span.stop - first, width))
             block[:, 0] = 1.0

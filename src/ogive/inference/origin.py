@@ -11,6 +11,7 @@ import numpy as np
 
 from ogive.arrays import Array, Indices
 from ogive.errors import InputError
+from ogive.model.part import rows_among
 
 if TYPE_CHECKING:
     from ogive.tables.columns import Column
@@ -40,18 +41,14 @@ class Origin:
                 f"{role}={given!r} names a column, but the data were not a table. Pass its values."
             )
         column = Table(self.table)[given] if isinstance(given, str) else Table({role: given})[role]
-        count = len(column.values)
-        long_enough = self.passed is None and self.kept is not None and count > self.kept[-1]
-        if count not in (self.passed, self.fitted) and not long_enough:
-            raise InputError(f"The data have {self.passed or self.fitted:,} rows, but {role} has {count:,}.")
-        rows = None if count == self.fitted else self.kept
+        rows = rows_among(role, len(column.values), self.fitted, self.kept, self.passed)
         if column.missing is not None:
-            lost = np.count_nonzero(column.missing if rows is None else column.missing[rows])
+            lost = np.count_nonzero(column.missing[rows])
             if lost:
                 raise InputError(
                     f"{role} is missing in {lost:,} of the rows fitted. Fill it in, or fit without them."
                 )
-        return column if rows is None else column.take(rows)
+        return column if isinstance(rows, slice) else column.take(rows)
 
     def inputs(self, names: Iterable[str]) -> dict[str, Column]:
         return {name: self.column(name, name) if self.read is None else self.read[name] for name in names}

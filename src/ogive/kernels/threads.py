@@ -29,6 +29,7 @@ _LIMIT_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 class _Thread(threading.local):
     width = 1
     inside = False
+    abandoned: Sequence[bool] = ()
 
 
 class _Process:
@@ -108,6 +109,12 @@ def width() -> int:
     return _thread.width
 
 
+def stop_if_abandoned() -> None:
+    """For a long task to call now and then. Ctrl-C reaches only the main thread, which does not wait."""
+    if _thread.abandoned:
+        raise InterruptedError
+
+
 def spread(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`task` of each item, in order. The threads, this one among them, take items as they come free."""
     threads = min(_thread.width, len(items))
@@ -125,10 +132,18 @@ def spread(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result
             for _ in waiting:
                 pass
 
-    helpers = [_process.pool.submit(copy_context().run, work) for _ in range(threads - 1)]
+    def assist() -> None:
+        _thread.abandoned = abandoned
+        work()
+
+    abandoned: list[bool] = []
+    helpers = [_process.pool.submit(copy_context().run, assist) for _ in range(threads - 1)]
     own_width, _thread.width = _thread.width, 1
     try:
         work()
+    except BaseException:
+        abandoned.append(True)
+        raise
     finally:
         _thread.width = own_width
     for helper in helpers:

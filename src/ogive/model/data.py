@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Data:
-    """The rows of a fit. `kept` gives their positions among those passed, if any were dropped."""
+    """The rows of a fit. If any were dropped, `kept` gives their positions among those `passed`.
+
+    `passed` is None where rows were dropped before they could be counted.
+    """
 
     design: Design
     classes: Array
@@ -37,6 +40,7 @@ class Data:
     encoding: Encoding | None = None
     dropped: dict[str, int] = field(default_factory=dict)
     kept: Indices | None = None
+    passed: int | None = None
 
     @cached_property
     def names(self) -> list[str]:
@@ -64,6 +68,7 @@ def read_data(X: Any, y: Any, options: Options, penalised: bool) -> Data:
         encoding=part.encoding,
         dropped=part.dropped,
         kept=part.kept,
+        passed=part.passed,
     )
 
 

@@ -13,6 +13,7 @@ from ogive.errors import InputError, listing
 from ogive.model.job import Job
 from ogive.model.labels import read_labels
 from ogive.model.options import require_count
+from ogive.model.part import rows_among
 
 
 @dataclass(frozen=True)
@@ -63,10 +64,8 @@ def make_folds(job: Job, folds: Any, groups: Any, seed: int) -> list[Fold]:
 
 
 def _ids(job: Job, name: str, given: Any) -> Indices:
-    labels, count, kept = read_labels(given), job.data.design.n_rows, job.data.kept
-    chosen = kept if kept is not None and len(labels.values) > max(count, kept[-1]) else slice(None)
-    if len(labels.values[chosen]) != count:
-        raise InputError(f"X has {count:,} rows, but {name} has {len(labels.values):,}.")
+    labels, data = read_labels(given), job.data
+    chosen = rows_among(name, len(labels.values), data.design.n_rows, data.kept, data.passed)
     if labels.missing is not None and labels.missing[chosen].any():
         raise InputError(f"{name} is missing in row {int(labels.missing.argmax()):,}.")
     return np.unique(labels.values[chosen], return_inverse=True)[1]
@@ -83,7 +82,9 @@ def folds_of_pairs(pairs: Any, count: int) -> list[Fold]:
             chosen = np.bincount(positions[np.asarray(train)], minlength=count)
             folds.append(Fold(chosen, positions[np.asarray(test)]))
     except (IndexError, ValueError) as error:
-        raise InputError(f"folds must hold pairs of row positions, (train, test): {error}.") from None
+        raise InputError(
+            f"folds must hold pairs, (train, test), of positions among the {count:,} rows fitted: {error}."
+        ) from None
     return folds
 
 

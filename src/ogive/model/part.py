@@ -39,6 +39,7 @@ class Part:
     encoding: Encoding | None
     dropped: dict[str, int]
     kept: Indices | None
+    passed: int | None
 
     def __sizeof__(self) -> int:
         """Dask reads this, and would otherwise think that the rows cost nothing to move."""
@@ -106,6 +107,11 @@ def read_part(X: Any, y: Any, options: Options, penalised: bool, encoding: Encod
     values, weights, shares_of = _outcome(rows, rows.aligned("y", labels.values), counts, given)
     offset = rows.numbers("offset", given["offset"], signed=True, dimensions=2)
     if encoded is not None and encoded.offset is not None:
+        if offset is not None and offset.shape != encoded.offset.shape:
+            raise InputError(
+                f"offset has the shape {offset.shape}, so it cannot be added to the formula's offset(), "
+                "which has one number a row. Give only one of them."
+            )
         offset = moved(encoded.offset, matrix.xp) + (0.0 if offset is None else offset)
     return Part(
         matrix=matrix,
@@ -117,6 +123,7 @@ def read_part(X: Any, y: Any, options: Options, penalised: bool, encoding: Encod
         encoding=None if encoded is None else encoded.encoding,
         dropped=dropped | lost,
         kept=kept,
+        passed=rows.passed,
     )
 
 
@@ -212,6 +219,17 @@ def nonfinite_rows(matrix: Matrix) -> Array:
     return rows
 
 
+def rows_among(
+    name: str, length: int, fitted: int, kept: Indices | None, passed: int | None
+) -> Indices | slice:
+    """Where the rows fitted lie in an argument with an entry for each of them, or for all `passed`."""
+    if length == fitted:
+        return slice(None)
+    if kept is None or not (length == passed or (passed is None and length > kept[-1])):
+        raise InputError(f"The data have {passed or fitted:,} rows, but {name} has {length:,}.")
+    return kept
+
+
 @dataclass(frozen=True)
 class _PerRow:
     """Arguments with an entry for each of the rows `passed`, of which `count` were `kept`.
@@ -225,14 +243,9 @@ class _PerRow:
     passed: int | None
 
     def aligned(self, name: str, values: Array) -> Array:
-        if self.kept is not None and (
-            len(values) == self.passed
-            or (self.passed is None and len(values) > max(self.count, self.kept[-1]))
-        ):
-            return values[self.kept]
-        if len(values) != (self.passed or self.count):
-            raise InputError(f"X has {self.passed or self.count:,} rows, but {name} has {len(values):,}.")
-        return values
+        if self.passed is not None and len(values) != self.passed:
+            raise InputError(f"X has {self.passed:,} rows, but {name} has {len(values):,}.")
+        return values[rows_among(name, len(values), self.count, self.kept, self.passed)]
 
     def numbers(self, name: str, given: Any, signed: bool, dimensions: int = 1) -> Any:
         if given is None:

@@ -13,7 +13,7 @@ from ogive.design.protocol import Compact
 from ogive.design.rows import Rows
 from ogive.kernels.firth import firth_points
 from ogive.kernels.quadratic import bfgs_update
-from ogive.kernels.threads import over_ranges
+from ogive.kernels.threads import over_ranges, stop_if_abandoned
 from ogive.solve.costs import OVERHEAD
 from ogive.solve.curvature import Step
 from ogive.solve.information import Information, row_products
@@ -29,6 +29,8 @@ _POLISHED = 1e-21
 _SETTLED = 0.05
 # Along a flat ridge it drifts all the same, so it is taken afresh after this many steps.
 _RESTART = 30
+# Nanoseconds in a kernel, where Ctrl-C must wait.
+_LONGEST_CALL = 5e7
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,10 +96,16 @@ def firth_at(rows: Compact, strength: float, points: Floats) -> tuple[Floats, Fl
     (count, size), n = points.shape, len(rows.y)
     results = np.empty((count, 2)), np.empty((count, size)), np.empty((count, size, size))
 
-    def run(lo: int, hi: int) -> None:
-        firth_points(*rows, strength, *(each[lo:hi] for each in (points, *results)))
+    cost = n * (10 + 0.12 * size * size)
+    step = max(int(_LONGEST_CALL / cost), 1)
 
-    over_ranges(run, count, count * n * (10 + 0.12 * size * size))
+    def run(lo: int, hi: int) -> None:
+        for first in range(lo, hi, step):
+            stop_if_abandoned()
+            span = slice(first, min(first + step, hi))
+            firth_points(*rows, strength, *(each[span] for each in (points, *results)))
+
+    over_ranges(run, count, count * cost)
     return results
 
 

@@ -272,7 +272,10 @@ def _from_codes(codes: Array, distinct: list[Any], *, declared: bool = False) ->
     texts = [label for label in labels if isinstance(label, str)]
     if not texts and not declared:
         values = np.array(labels)
-        return _from_numbers((values.astype(float) if values.dtype == object else values)[codes], missing)
+        values = values.astype(float) if values.dtype == object else values
+        if types == {int} and values.dtype.kind == "f" and len(np.unique(values)) < len(values):
+            raise ValueError("its integers are too long to tell apart; give them as text, or rescale them")
+        return _from_numbers(values[codes], missing)
     if texts and len(texts) < len(labels):
         raise TypeError(f"it mixes numbers with text such as {texts[0]!r}; give it one type")
     foreign = next((kind.__name__ for kind in types if not declared and not issubclass(kind, str)), None)
@@ -299,7 +302,12 @@ def _from_polars(series: Any) -> Column:
     series, dtype = series.alias(""), series.dtype
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
         raise TypeError(f"its type is {dtype}")
-    if dtype.is_decimal() or dtype in (pl.Int128, pl.UInt128):
+    if dtype in (pl.Int128, pl.UInt128) or (dtype.is_decimal() and not dtype.scale):
+        exact = series.cast(pl.Int64, strict=False)
+        if exact.null_count() > series.null_count():
+            return _read([None if value is None else int(value) for value in series])
+        series = exact
+    elif dtype.is_decimal():
         series = series.cast(pl.Float64)
     if dtype.is_numeric() or dtype == pl.Boolean:
         if not series.null_count():

@@ -174,7 +174,7 @@ def _folds(job: Job, nfolds: int, foldid: Any, seed: int) -> list[Fold]:
     if foldid is None:
         require_count("nfolds", nfolds, 3)
         return make_folds(job, nfolds, None, seed)
-    if np.shape(foldid) != (job.data.design.n_rows,):
+    if np.asarray(foldid, object).shape != (job.data.design.n_rows,):
         raise InputError(f"foldid needs an id for each of the {job.data.design.n_rows:,} rows.")
     return make_folds(job, foldid, None, seed)
 

@@ -24,6 +24,9 @@ from ogive.tables.files.typed import LINE, Typist
 
 _INTEGER = re.compile(r"-?[0-9]{1,18}")
 _FLOAT = re.compile(r"-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_FRACTION = re.compile("[.eE]")
+# Polars leaves the quotes on a cell that has a space before them.
+_PADDED_QUOTE = pl.any_horizontal(pl.lit(False), pl.col(pl.String).str.contains(r'^ +".*"\s*$').any())
 _SAMPLE_CHARACTERS = 2**18  # fewer rows of a very wide file are enough
 
 
@@ -91,20 +94,26 @@ def read_delimited(file: Delimited) -> Raw:
         with suppress(pl.exceptions.PolarsError):
             rows = file.scan(types, markers).collect()
             # A row of missing markers would now pass for an empty line.
-            if not markers or not rows.select(is_blank(rows.schema).any()).item():
+            blanks = markers and rows.select(is_blank(rows.schema).any()).item()
+            if not (blanks or rows.select(_PADDED_QUOTE).item()):
                 return file.raw(rows.lazy())
         with suppress(pl.exceptions.PolarsError):
-            return file.raw(file.scan({}).collect().lazy())
+            if not (rows := file.scan({}).collect()).select(_PADDED_QUOTE).item():
+                return file.raw(rows.lazy())
     return file.raw(_regular(file).scan({}).collect().lazy())
 
 
 def stream_delimited(file: Delimited) -> Raw:
     """As `read_delimited`, but each attempt is a pass that keeps nothing."""
-    file = _regular(file) if file.irregular else file
+    rewritten = file.irregular
+    file = _regular(file) if rewritten else file
     for types, markers in (_plain_numbers(file), ({}, {})):
         with suppress(pl.exceptions.PolarsError):
             rows = file.scan(types, markers)
-            blanks = rows.select(is_blank(rows.collect_schema()).sum()).collect(engine="streaming").item()
+            faults = rows.select(blanks=is_blank(rows.collect_schema()).sum(), padded=_PADDED_QUOTE)
+            blanks, padded = faults.collect(engine="streaming").row(0)
+            if padded and not rewritten:
+                return stream_delimited(replace(file, irregular=True))
             if not (markers and blanks):
                 return file.raw(rows)
     raise InputError(
@@ -199,7 +208,7 @@ def _plain_numbers(file: Delimited) -> tuple[dict[str, pl.DataType], dict[str, s
             continue
         if all(map(_INTEGER.fullmatch, values)):
             types[key] = pl.Int64()
-        elif points and all(map(_FLOAT.fullmatch, values)):
+        elif points and all(map(_FLOAT.fullmatch, values)) and any(map(_FRACTION.search, values)):
             types[key] = pl.Float64()
         if key in types and (used := set(cells) - values - {""}):
             markers[key] = min(used)

@@ -23,6 +23,7 @@ class Census:
     comma: bool  # numbers with a decimal comma
     whole_point: bool
     whole_comma: bool
+    long: bool  # perhaps too long for 64 bits
     unclear: str | None  # a value such as 1,234
     mixed_flags: bool  # yes and no, in more than one case
     logical: bool  # true and false
@@ -55,8 +56,9 @@ class Typist:
         return pl.struct(
             point=text.str.contains(NUMBER["."]).all(),
             comma=text.str.contains(NUMBER[","]).all(),
-            whole_point=~text.str.contains(r"[.eEiI]|[0-9]{19}|^.{24}").any(),
-            whole_comma=~text.str.contains(r"[,eEiI]|[0-9]{19}|^.{24}").any(),
+            whole_point=~text.str.contains(r"[.eEiI]").any(),
+            whole_comma=~text.str.contains(r"[,eEiI]").any(),
+            long=text.str.contains(r"[0-9]{19}|^.{24}").any(),
             unclear=pl.when(text.str.contains(TWO_READINGS)).then(text).min(),
             mixed_flags=cases[0].is_in(FLAGS).all() & ~one_case,
             logical=cases[0].is_in(["true", "false"]).all(),
@@ -82,6 +84,8 @@ class Typist:
             elif census.unclear and decimal not in census.unclear:
                 notes.append(f"{'points' if decimal == ',' else 'commas'} separate thousands")
             whole = census.whole_point if decimal == "." else census.whole_comma
+            if whole and census.long:
+                return _long_integers(text, decimal, rows, column.numeric)
             return as_number(text, decimal, pl.Int64 if whole else pl.Float64)
         if column.numeric and census.logical:
             return (text.str.to_lowercase() == "true").cast(pl.Int64)
@@ -119,3 +123,13 @@ class Typist:
         if len(codes) and dtype.is_numeric():
             value = pl.when(~value.cast(pl.Float64).is_in(codes.to_list())).then(value)
         return value.fill_nan(None) if dtype.is_float() else value
+
+
+def _long_integers(text: pl.Expr, decimal: str, rows: pl.LazyFrame, numeric: bool) -> pl.Expr:
+    """Exact if they fit. Otherwise they are codes, and stay text, if rounding would merge some of them."""
+    exact, rounded = as_number(text, decimal, pl.Int64), as_number(text, decimal)
+    checks = rows.select(
+        fit=exact.null_count() == text.null_count(), merge=rounded.n_unique() < text.n_unique()
+    )
+    fit, merge = checks.collect(engine="streaming").row(0)
+    return exact if fit else text if merge and not numeric else rounded
