@@ -119,9 +119,10 @@ def _correct(
         if not np.count_nonzero((np.abs(slope) > rounding) & loose):
             break
         factor = factor or model.loose_factor(penalty, loose)
-        step = step.copy()
-        step[loose] -= factor.solve(slope[loose])
-        slope = point.gradient + model.product(step)
+        # Multiplying the whole step again would bring its own rounding errors back each time.
+        correction = np.zeros(step.shape)
+        correction[loose] = -factor.solve(slope[loose])
+        step, slope = step + correction, slope + model.product(correction)
     return step, slope, fragile
 
 

@@ -82,7 +82,7 @@ def _extrapolate(history: History, place: float, penalty: Penalty) -> Floats:
     else:
         to_first = (place - b) * (place - c) / ((a - b) * (a - c))
         to_middle = (place - a) * (place - c) / ((b - a) * (b - c))
-        guess = to_first * first + to_middle * middle + (1 - to_first - to_middle) * last
+        guess = last + to_first * (first - last) + to_middle * (middle - last)
     if not smooth:
         alignment = guess * last if penalty.group == 1 else (guess * last).sum(axis=1, keepdims=True)
         np.putmask(guess, (alignment <= 0) & (penalty.l1 > 0), 0.0)
