@@ -127,7 +127,7 @@ def test_wide_ridge_starts_at_its_optimum_in_the_span_of_the_rows(classes, inter
     X[5], rng = X[4], np.random.default_rng(0)
     options = {"weights": rng.integers(0, 3, 60), "penalty_factor": rng.uniform(0.1, 9, 2000)}
     options |= {"standardize": True, "fit_intercept": intercept}
-    for fit in ogive.path(X + 3, y, lams=[10.0, 1e-3], l1_ratio=0.0, **options):
+    for fit in ogive.path(X + 3, y, lams=[0.1, 1e-3], l1_ratio=0.0, **options):
         objective = Objective(X + 3, y, lam=fit.settings.lam, **options)
         assert objective.violation(fit.coef, fit.intercept) < 1e-8
         assert fit.trace[0] == pytest.approx(fit.objective, rel=1e-10)

@@ -14,7 +14,9 @@ from ogive.kernels.threads import over_ranges
 
 # With more rows, their inner products cost more than the hundred passes that they usually save.
 _MOST_ROWS = 1000
-_LEAST_COLUMNS_EACH = 4
+_LEAST_COLUMNS_EACH = 10
+# Where the loss's curvature is under this multiple of the ridge's, conjugate gradients needs few passes.
+_LEAST_CONDITION = 10
 
 
 class RowSpace:
@@ -28,17 +30,27 @@ class RowSpace:
         self.root = np.linalg.cholesky(products)
         self.design = Rows(DenseMatrix(self.root), whole.response, whole.classes)
 
+    @staticmethod
+    def pays(design: Design, l2: Floats) -> bool:
+        """Whether the rows are few, dense and in this process's memory, and the ridge is not too strong."""
+        n, p = design.n_rows, design.n_columns
+        if n > _MOST_ROWS or p < _LEAST_COLUMNS_EACH * n:
+            return False
+        if not (isinstance(design, Rows) and isinstance(design.matrix, DenseMatrix)):
+            return False
+        first, last = design.matrix.block(0, 1)[0], design.matrix.block(n - 1, n)[0]
+        # The mean curvature along a row, taking two rows' distance as typical.
+        return bool(((first - last) ** 2 / l2).sum() / (8 * n) > _LEAST_CONDITION)
+
     @classmethod
     def of(cls, design: Design, l2: Floats) -> RowSpace | None:
-        """None unless the rows are few, dense, in this process's memory, and safe to square."""
-        n, p = design.n_rows, design.n_columns
-        if n > _MOST_ROWS or p < _LEAST_COLUMNS_EACH * n or not isinstance(design, Rows):
-            return None
+        """For a design on which it `pays`. None if the rows are not safe to square."""
+        assert isinstance(design, Rows)
         try:
-            space = cls(design, l2) if isinstance(design.matrix, DenseMatrix) else None
+            space = cls(design, l2)
         except np.linalg.LinAlgError:
             return None
-        return space if space is not None and np.isfinite(space.root).all() else None
+        return space if np.isfinite(space.root).all() else None
 
     def lifted(self, coef: Floats) -> Floats:
         """Coefficients of `design` as those of `whole`."""

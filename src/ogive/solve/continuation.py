@@ -34,12 +34,9 @@ class Tracker:
 
     @cached_property
     def _in_row_space(self) -> tuple[RowSpace, Tracker] | None:
-        """The same problem on fewer columns, if it is a ridge on wide data."""
+        """The same problem on fewer columns."""
         design, penalty = self.unit.design, self.unit.penalty
-        pattern = penalty.pattern
-        if design.n_columns <= design.n_rows or not pattern.smooth or pattern.any_loose_column:
-            return None
-        space = None if pattern.pinned[1:].any() else RowSpace.of(design, penalty.l2[1:, 0])
+        space = RowSpace.of(design, penalty.l2[1:, 0])
         if space is None:
             return None
         narrow = penalty.select(np.arange(design.n_rows + 1))
@@ -49,7 +46,7 @@ class Tracker:
     def solve(self, lam: float, limits: Limits) -> Solution:
         problem, guess, self.start = self.unit.scaled(lam), self.start, None
         trusted = guess is None and bool(self.history)
-        if guess is None and self._in_row_space is not None:
+        if guess is None and _is_wide_ridge(problem) and self._in_row_space is not None:
             space, tracker = self._in_row_space
             guess = space.lifted(tracker.solve(lam, Limits(polish=True)).ahead)
         elif trusted:
@@ -64,6 +61,12 @@ class Tracker:
             solution = minimise(problem, point, limits, self.curvature, start.trace if start else ())
         self.history = remembered(self.history, lam, solution)
         return solution
+
+
+def _is_wide_ridge(problem: Problem) -> bool:
+    pattern = problem.penalty.pattern
+    ridge = pattern.smooth and not pattern.any_loose_column
+    return ridge and RowSpace.pays(problem.design, problem.penalty.l2[1:, 0]) and not pattern.pinned[1:].any()
 
 
 def remembered(history: History, lam: float, solution: Solution) -> History:

@@ -49,5 +49,7 @@ def _pays(problem: Problem, guess: Floats | None, limits: Limits) -> bool:
     # A lone ridge then needs no other kernels. Any other lone fit would take twice as long to compile.
     if not (limits.along_path or (pattern.smooth and not pattern.any_loose_column)):
         return False
+    if n * size > max(10 * problem.design.costs.entries, _MOST_ENTRIES / 16):  # too sparse to fill in
+        return False
     moving = size if guess is None or pattern.smooth else int(np.count_nonzero(guess))
     return n * size <= _MOST_ENTRIES and 0.02 * n * moving**2 + 0.06 * moving**3 <= 15 * OVERHEAD
