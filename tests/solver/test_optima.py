@@ -100,6 +100,7 @@ LARGE = {
     "many-classes": (1500, 120, 8, 1.0, {"lam": 1e-3}),
     "sparse-ridge": (3000, 1500, 2, 0.01, {"lam": 1e-4, "penalty_factor": np.arange(1500) % 500}),
     "sparse-lasso": (3000, 1500, 2, 0.01, {"lam": 2e-4, "l1_ratio": 1.0}),
+    "sparse-grouped": (2000, 900, 4, 0.02, {"lam": 5e-4, "l1_ratio": 1.0, "grouped": True}),
     "sparse-multinomial-net": (2000, 600, 3, 0.02, {"lam": 5e-4, "l1_ratio": 0.5, "standardize": True}),
 }
 

@@ -52,4 +52,6 @@ def _pays(problem: Problem, guess: Floats | None, limits: Limits) -> bool:
     if n * size > max(10 * problem.design.costs.entries, _MOST_ENTRIES / 16):  # too sparse to fill in
         return False
     moving = size if guess is None or pattern.smooth else int(np.count_nonzero(guess))
-    return n * size <= _MOST_ENTRIES and 0.02 * n * moving**2 + 0.06 * moving**3 <= 15 * OVERHEAD
+    # A step's arithmetic, in nanoseconds. Along a path one Hessian is usually enough, so it may cost more.
+    cost = 0.02 * n * moving**2 + 0.06 * moving**3
+    return n * size <= _MOST_ENTRIES and cost <= (100 if limits.along_path else 15) * OVERHEAD

@@ -101,8 +101,13 @@ class Operator:
 
     def _preconditioner(self, penalty: Penalty, face: Face | None) -> Callable[[Floats], Floats]:
         free = ~penalty.pattern.pinned if face is None else face.free
-        ridge = penalty.l2 if face is None or face.bend is None else penalty.l2 + face.bend
-        return self.preconditioner.solver(ridge, free)
+        if face is None or face.radial is None or face.bend is None:
+            return self.preconditioner.solver(penalty.l2, free)
+        # A norm bends in every direction but its own, in which the ridge that stands for it is too stiff.
+        across, radial = self.preconditioner.solver(penalty.l2 + face.bend, free), face.radial * free
+        along = ((self.diagonal + penalty.l2) * face.radial**2).sum(axis=1, keepdims=True)
+        extra = radial * np.where(along > 0, 1 / along - 1 / (along + face.bend), 0.0)
+        return lambda pull: across(pull) + extra * (radial * pull).sum(axis=1, keepdims=True)
 
     def _conjugate_gradients(
         self, penalty: Penalty, face: Face | None, residual: Floats, start: Floats, stop: _Stop
@@ -196,6 +201,7 @@ class _Stop:
         self.objective, self.wanted = point.objective, wanted
         self.allowed = allowed if slack is None else 0.75 * allowed
         self.slack: Floats | float = 0.0 if slack is None else slack
+        self.norms = penalty.norms
         self.gained = self.first_energy = 0.0
         self.ridge_weights = np.where(penalty.l2 > 0, 0.5 / penalty.l2, 0.0)
         self.lasso_weights = None
@@ -209,7 +215,7 @@ class _Stop:
         if energy <= self.wanted:
             gap = float(np.vdot(pull * pull, self.ridge_weights))
             if self.lasso_weights is not None:
-                gap += float(((np.abs(pull) - self.slack) * self.lasso_weights).max())
+                gap += float(((self.norms(pull) - self.slack) * self.lasso_weights).max())
             if gap <= self.allowed or energy <= 1e-32 * self.objective:
                 return True
         if self.gained <= self.wanted:

@@ -79,8 +79,10 @@ class WorkingSets:
         """Several lambdas share one pass over all columns when that pass costs more than a solve."""
         if self.tracker is None:
             return lams[:1]
-        narrow = self.tracker.unit.design
-        length = 3 * self.unit.design.costs.sweep / (pass_cost(narrow) + matrix_cost(narrow, narrow.n_rows))
+        whole, narrow = self.unit.design, self.tracker.unit.design
+        # On wide, dense data one pass serves a whole batch, and a solve moves only part of its set.
+        sharing = 30 if whole.n_rows < whole.n_columns and not whole.costs.sparse else 3
+        length = sharing * whole.costs.sweep / (pass_cost(narrow) + matrix_cost(narrow, narrow.n_rows))
         return [lam for lam in lams[: max(int(length), 1)] if lam > _FAR * lams[0]]
 
     def _attempt(self, batch: Sequence[float], start: Floats | None) -> list[Solution]:
