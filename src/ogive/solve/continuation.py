@@ -44,23 +44,27 @@ class Tracker:
         return space, Tracker(Problem(space.design, narrow))
 
     def solve(self, lam: float, limits: Limits) -> Solution:
-        problem, guess, self.start = self.unit.scaled(lam), self.start, None
-        trusted = guess is None and bool(self.history)
-        if guess is None and _is_wide_ridge(problem) and self._in_row_space is not None:
-            space, tracker = self._in_row_space
-            guess = space.lifted(tracker.solve(lam, Limits(polish=True)).ahead)
-        elif trusted:
-            guess = _extrapolate(self.history, math.log(lam), problem.penalty)
+        problem, given, self.start = self.unit.scaled(lam), self.start, None
+        guess = self._predict(problem, lam) if given is None else given
         start = corrected(problem, guess, limits)
         solution = None if start is None else already_optimal(problem, start, limits)
         if solution is None:
             guess = guess if start is None else start.coef
-            trusted |= start is not None and start.point is not None
-            point = problem.at(guess) if trusted and guess is not None else first_point(problem, guess)
+            # Along a path the null model is seldom a better start, and asking can cost a pass.
+            if guess is not None and given is None and self.history:
+                point = problem.at(guess)
+            else:
+                point = first_point(problem, guess)
             self.curvature.restart()
             solution = minimise(problem, point, limits, self.curvature, start.trace if start else ())
         self.history = remembered(self.history, lam, solution)
         return solution
+
+    def _predict(self, problem: Problem, lam: float) -> Floats | None:
+        if _is_wide_ridge(problem) and self._in_row_space is not None:
+            space, tracker = self._in_row_space
+            return space.lifted(tracker.solve(lam, Limits(polish=True)).ahead)
+        return _extrapolate(self.history, math.log(lam), problem.penalty) if self.history else None
 
 
 def _is_wide_ridge(problem: Problem) -> bool:
