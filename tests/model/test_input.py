@@ -177,6 +177,19 @@ def test_bad_input_is_named(arguments, message):
         ogive.fit(**({"X": X, "y": Y} | arguments))
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"weights": spoilt(np.ones(12), 5, 0)},
+        {"l1_ratio": 0.0, "lower": -1, "penalty_factor": spoilt(np.ones(150), 1, np.inf)},
+    ],
+)
+def test_path_finds_nan_in_a_row_or_column_that_it_leaves_out(options):
+    wide = scipy.sparse.csr_array(spoilt(simulate(12, 150)[0], (5, 1), np.nan))
+    with pytest.raises(ogive.InputError, match="NaN in row 5, column 'x1'"):
+        ogive.path(wide, np.arange(12) % 2, lams=[0.1, 0.01], **options)
+
+
 def test_incomplete_rows_can_be_dropped():
     fit = ogive.fit(spoilt(X, (7, 2), np.nan), spoilt(Y, 9, np.nan), weights=np.arange(120.0), missing="drop")
     kept = np.delete(np.arange(120), [7, 9])

@@ -1,11 +1,15 @@
 """Each kind of objective, on each storage, against the optimality conditions in plain NumPy."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from storages import AVAILABLE, STORAGES, call
 from truth import Objective, simulate
 
 import ogive
+from ogive.design.chunks import Stream, paired
+from ogive.solve import continuation
 
 N, P = 300, 8
 _rng = np.random.default_rng(1)
@@ -123,15 +127,28 @@ def test_large_fit_is_within_1e_8_on_every_storage(name):
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("intercept", [True, False])
-def test_wide_ridge_starts_at_its_optimum_in_the_span_of_the_rows(classes, intercept):
+def test_wide_ridge_starts_at_its_optimum_in_the_span_of_the_rows(classes, intercept, monkeypatch):
     X, y = simulate(60, 2000, classes)
     X[5], rng = X[4], np.random.default_rng(0)
     options = {"weights": rng.integers(0, 3, 60), "penalty_factor": rng.uniform(0.1, 9, 2000)}
     options |= {"standardize": True, "fit_intercept": intercept}
-    for fit in ogive.path(X + 3, y, lams=[0.1, 1e-3], l1_ratio=0.0, **options):
+    monkeypatch.setattr(continuation, "minimise", driver := mock.Mock(wraps=continuation.minimise))
+    fits = ogive.path(X + 3, y, lams=[0.1, 1e-3], l1_ratio=0.0, **options)
+    starts = [point for _, point, *_ in (each.args for each in driver.call_args_list) if len(point.coef) > 61]
+    for fit, start in zip(fits, starts, strict=True):
         objective = Objective(X + 3, y, lam=fit.settings.lam, **options)
         assert objective.violation(fit.coef, fit.intercept) < 1e-8
-        assert fit.trace[0] == pytest.approx(fit.objective, rel=1e-10)
+        assert start.objective == pytest.approx(fit.objective, rel=1e-10)
+        assert fit.trace[0] > 1.1 * fit.objective
+    with pytest.raises(ogive.ConvergenceError, match="max_iter=1"):
+        ogive.fit(X + 3, y, lam=1e-3, max_iter=1, **options)
+
+
+def test_wide_path_passes_over_an_empty_partition():
+    X, y = simulate(40, 2000)
+    pieces = Stream(lambda: paired(iter(np.split(X, [20, 20])), {"y": y}))
+    for fit in ogive.path(pieces, y, n_lams=30, lam_min_ratio=0.3, tol=1e-12):
+        assert Objective(X, y, lam=fit.settings.lam, l1_ratio=1.0).violation(fit.coef, fit.intercept) < 1e-6
 
 
 @pytest.mark.parametrize(

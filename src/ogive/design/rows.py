@@ -189,10 +189,12 @@ class Rows(Design):
         return eta  # type: ignore[no-any-return]
 
     def gradients(self, coefs: Sequence[Floats], columns: Indices) -> Floats:
-        if self.costs.sparse or self.n_rows > 8 * self.n_columns:
+        if self.costs.sparse or not 0 < self.n_rows <= 8 * self.n_columns:
             whole = np.zeros((len(coefs), self.n_columns + 1, self.classes.outputs))
             whole[:, np.append(0, columns + 1)] = coefs
-            return np.array([self.evaluate(coef)[1] for coef in whole])
+            losses, gradients = zip(*map(self.evaluate, whole), strict=True)
+            # A sparse gradient skips rows of zero weight, so a NaN in one of them shows only in the loss.
+            return np.full(whole.shape, np.nan) if np.isnan(losses).any() else np.array(gradients)
         # With few rows, the residuals cost little, and one product with X serves them all.
         residuals = self.select(columns).residuals(coefs) * self.weights[:, None, None]
         sums = self.matrix.transposed_times(residuals.reshape(self.n_rows, -1), self.centre)

@@ -20,6 +20,8 @@ _LEAST_PIVOT = 1e-5
 # the gradient is all rounding.
 _NEAR, _UNSEEN, _ROUNDING = 1e-5, 1e-15, 1e-30
 _UNSEEN_STEPS = 6
+# Thousands can leave zero at once from a poor start, and the driver then has better ways than a matrix.
+_MOST_MOVING = 500
 
 
 @part
@@ -62,7 +64,8 @@ def _face(
     face_limits(x, x, pull, free, low, high, l1, l2, lower, upper, one, one == 1)
     count, same = 0, True
     for j in range(size):
-        if free[j]:
+        # A slope of NaN frees even a pinned coordinate, for which `chosen` has no room.
+        if free[j] and lower[j] < upper[j]:
             same &= chosen[count] == j
             chosen[count], pull[count], low[count], high[count] = j, pull[j], low[j], high[j]
             count += 1
@@ -92,7 +95,8 @@ def correct(
     pinned. A ridge has None for bounds, and compiles far sooner.
     """
     size, n, one = x.size, y.size, variable(1)
-    residuals, curvature, root = np.empty(n), np.empty(n), np.empty((size + SPARE, size + SPARE))
+    room = min(chosen.size, _MOST_MOVING) + SPARE
+    residuals, curvature, root = np.empty(n), np.empty(n), np.empty((room, room))
     pull, step, before = np.empty(size), np.empty(size), np.empty(size)
     count, taken, gain = chosen.size, 0, 1.0
     factored = fresh = settled = False
@@ -115,6 +119,8 @@ def correct(
         else:
             floor, ceiling, same = _face(x, slope, l1, l2, lower, upper, chosen, count, pull)
             count, factored = floor.size, factored and same
+        if count > _MOST_MOVING:
+            break
         if not factored or (gain > _NEAR and not fresh):
             hessian(columns, chosen, count, curvature, np.float32, root)
             for j in range(count):

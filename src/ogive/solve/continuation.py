@@ -45,26 +45,29 @@ class Tracker:
 
     def solve(self, lam: float, limits: Limits) -> Solution:
         problem, given, self.start = self.unit.scaled(lam), self.start, None
-        guess = self._predict(problem, lam) if given is None else given
+        guess, earlier = self._predict(problem, lam, limits) if given is None else (given, [])
         start = corrected(problem, guess, limits)
         solution = None if start is None else already_optimal(problem, start, limits)
         if solution is None:
-            guess = guess if start is None else start.coef
+            if start is not None:
+                guess, earlier = start.coef, start.trace
             # Along a path the null model is seldom a better start, and asking can cost a pass.
             if guess is not None and given is None and self.history:
                 point = problem.at(guess)
             else:
                 point = first_point(problem, guess)
             self.curvature.restart()
-            solution = minimise(problem, point, limits, self.curvature, start.trace if start else ())
+            solution = minimise(problem, point, limits, self.curvature, earlier)
         self.history = remembered(self.history, lam, solution)
         return solution
 
-    def _predict(self, problem: Problem, lam: float) -> Floats | None:
+    def _predict(self, problem: Problem, lam: float, limits: Limits) -> tuple[Floats | None, list[float]]:
+        """A start, and the objective before each step that was taken to find it."""
         if _is_wide_ridge(problem) and self._in_row_space is not None:
             space, tracker = self._in_row_space
-            return space.lifted(tracker.solve(lam, Limits(polish=True)).ahead)
-        return _extrapolate(self.history, math.log(lam), problem.penalty) if self.history else None
+            narrow = tracker.solve(lam, Limits(max_iter=limits.max_iter, polish=True))
+            return space.lifted(narrow.ahead), narrow.trace[:-1]
+        return _extrapolate(self.history, math.log(lam), problem.penalty) if self.history else None, []
 
 
 def _is_wide_ridge(problem: Problem) -> bool:

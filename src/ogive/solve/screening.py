@@ -114,6 +114,8 @@ class Screen:
 
 def _residual_products(rows: Rows, coefs: list[Floats]) -> Floats:
     """The weighted inner products of the residuals at these coefficients."""
+    if not rows.n_rows:
+        return np.zeros((len(coefs), len(coefs)))
     rooted = rows.residuals(coefs) * rows.xp.sqrt(rows.weights)[:, None, None]
     flat = rooted.transpose(1, 0, 2).reshape(len(coefs), -1)
     return rows.matrix.to_host(flat @ flat.T)
