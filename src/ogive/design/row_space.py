@@ -14,7 +14,8 @@ from ogive.kernels.threads import over_ranges
 
 # With more rows, their inner products cost more than the hundred passes that they usually save.
 _MOST_ROWS = 1000
-_LEAST_COLUMNS_EACH = 10
+# Above this many, the smaller problem is itself slow, so a lone fit needs far more columns to gain by it.
+_FEW_ROWS = 300
 # Where the loss's curvature is under this multiple of the ridge's, conjugate gradients needs few passes.
 _LEAST_CONDITION = 10
 
@@ -31,10 +32,10 @@ class RowSpace:
         self.design = Rows(DenseMatrix(self.root), whole.response, whole.classes)
 
     @staticmethod
-    def pays(design: Design, l2: Floats) -> bool:
+    def pays(design: Design, l2: Floats, along_path: bool) -> bool:
         """Whether the rows are few, dense and in this process's memory, and the ridge is not too strong."""
         n, p = design.n_rows, design.n_columns
-        if n > _MOST_ROWS or p < _LEAST_COLUMNS_EACH * n:
+        if n > _MOST_ROWS or p < (2 if along_path or n <= _FEW_ROWS else 10) * n:
             return False
         if not (isinstance(design, Rows) and isinstance(design.matrix, DenseMatrix)):
             return False

@@ -63,17 +63,17 @@ class Tracker:
 
     def _predict(self, problem: Problem, lam: float, limits: Limits) -> tuple[Floats | None, list[float]]:
         """A start, and the objective before each step that was taken to find it."""
-        if _is_wide_ridge(problem) and self._in_row_space is not None:
+        if _is_wide_ridge(problem, limits) and self._in_row_space is not None:
             space, tracker = self._in_row_space
             narrow = tracker.solve(lam, Limits(max_iter=limits.max_iter, polish=True))
             return space.lifted(narrow.ahead), narrow.trace[:-1]
         return _extrapolate(self.history, math.log(lam), problem.penalty) if self.history else None, []
 
 
-def _is_wide_ridge(problem: Problem) -> bool:
-    pattern = problem.penalty.pattern
+def _is_wide_ridge(problem: Problem, limits: Limits) -> bool:
+    pattern, l2 = problem.penalty.pattern, problem.penalty.l2[1:, 0]
     ridge = pattern.smooth and not pattern.any_loose_column
-    return ridge and RowSpace.pays(problem.design, problem.penalty.l2[1:, 0]) and not pattern.pinned[1:].any()
+    return ridge and RowSpace.pays(problem.design, l2, limits.along_path) and not pattern.pinned[1:].any()
 
 
 def remembered(history: History, lam: float, solution: Solution) -> History:
