@@ -124,6 +124,6 @@ def test_too_many_unpenalised_columns_are_refused():
         ogive.fit(scipy.sparse.eye_array(200_000, format="csr"), np.arange(200_000) % 2)
 
 
-@pytest.mark.parametrize("seed", [*range(60), 369, 1561, 1800, 3145, 4827, 4865, 4898, 8105])
+@pytest.mark.parametrize("seed", [*range(60), 369, 1561, 1800, 3145, 4827, 4865, 4898, 7596, 8105])
 def test_awkward_problem_is_certified_or_rightly_diagnosed(seed):
     assert check(seed) in ("certified", "separated")

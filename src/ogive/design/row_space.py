@@ -25,7 +25,8 @@ class RowSpace:
 
     def __init__(self, whole: Rows, l2: Floats) -> None:
         self.whole, self.l2 = whole, l2
-        products = _inner_products(whole, l2**-0.5)
+        counted = whole.weights > 0
+        products = _inner_products(whole, l2**-0.5) * (counted[:, None] & counted)
         # Rows may repeat, or lie at the centre.
         products.ravel()[:: len(products) + 1] += 1e-13 * products.trace()
         self.root = np.linalg.cholesky(products)
