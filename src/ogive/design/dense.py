@@ -73,12 +73,11 @@ class DenseMatrix(HostMatrix):
         out[:, 0] = left.sum(axis=1)
 
         def run(lo: int, hi: int) -> None:
-            own = out[:, lo + 1 : hi + 1]
-            np.matmul(left, self.values[:, lo:hi], out=own)
-            if centre is not None:
-                own -= out[:, :1] * centre[lo:hi]
+            np.matmul(left, self.values[:, lo:hi], out=out[:, lo + 1 : hi + 1])
 
         over_ranges(run, p, self.costs(values.shape[1]).sweep)
+        if centre is not None:
+            out[:, 1:] -= out[:, :1] * centre
         return out.T
 
     def softmax(

@@ -208,8 +208,8 @@ class Rows(Design):
         if offset is not None:
             eta += offset.reshape(self.n_rows, 1, -1)
         if self.binary:
-            share = y[:, None, None]
-            residuals: Array = (1 - share) / (1 + xp.exp(-eta)) - share / (1 + xp.exp(eta))
+            share, odds = y[:, None, None], xp.exp(xp.minimum(eta, 600.0))
+            residuals: Array = ((1 - share) * odds - share) / (1 + odds)
         else:
             residuals = (class_probabilities(eta, xp) - y[:, None, :])[:, :, -self.classes.outputs :]
         return residuals

@@ -189,15 +189,14 @@ class Job:
 
     def _estimate(self, problem: Problem, solution: Solution, lam: float, aliased: Indices) -> Estimate:
         columns, coef, centre = solution.columns, solution.coef, problem.design.centre
-        rows = slice(None) if columns is None else with_intercept(columns)
         if problem.penalty.symmetric and self.options.method == "auto":
-            coef = _median_zero(coef, problem, rows)
+            coef = _median_zero(coef, problem, slice(None) if columns is None else with_intercept(columns))
+        if columns is not None:
+            used = (coef[1:, 0] if coef.shape[1] == 1 else coef[1:].any(axis=1)).nonzero()[0]
+            columns, coef = columns[used], coef.take(with_intercept(used), 0)
         coef = uncentred(coef, centre if centre is None or columns is None else centre[columns])
         if problem.penalty.symmetric and problem.penalty.pattern.loose[0].all():
             coef = np.concatenate((coef[:1] - coef[0].mean(), coef[1:]))
-        if columns is not None:
-            used = np.flatnonzero(coef[1:].any(axis=1))
-            columns, coef = columns[used], coef[with_intercept(used)]
         return Estimate(
             self.frame,
             self.options.settings(self.terms, lam, self.data.weighted),
