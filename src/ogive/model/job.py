@@ -192,7 +192,7 @@ class Job:
         if problem.penalty.symmetric and self.options.method == "auto":
             coef = _median_zero(coef, problem, slice(None) if columns is None else with_intercept(columns))
         if columns is not None:
-            used = (coef[1:, 0] if coef.shape[1] == 1 else coef[1:].any(axis=1)).nonzero()[0]
+            used = np.nonzero(coef[1:, 0] if coef.shape[1] == 1 else coef[1:].any(axis=1))[0]
             columns, coef = columns[used], coef.take(with_intercept(used), 0)
         coef = uncentred(coef, centre if centre is None or columns is None else centre[columns])
         if problem.penalty.symmetric and problem.penalty.pattern.loose[0].all():

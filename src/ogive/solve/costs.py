@@ -8,12 +8,17 @@ OVERHEAD = 30_000
 SMALL = 2_000_000
 # The most coefficients whose Hessian is formed by choice: 200 MB.
 MATRIX_LIMIT = 5000
-# With more rows than this for each coefficient, a sample takes more memory but saves no pass.
-AMPLE_ROWS_EACH = 400
+# With more rows than this for each coefficient, a sample takes more memory but seldom saves a pass.
+_AMPLE_ROWS_EACH = 400
 
 
 def pass_cost(design: Design) -> float:
     return design.costs.sweep + OVERHEAD
+
+
+def ample_rows(design: Design, size: int) -> int:
+    """For a sample that serves `size` coefficients. Where rows come in pieces, a pass saved is worth more."""
+    return design.sample_limit if design.sample_limit < design.n_rows else _AMPLE_ROWS_EACH * size
 
 
 def factor_cost(size: int) -> float:

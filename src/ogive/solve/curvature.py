@@ -17,9 +17,9 @@ from ogive.arrays import Floats
 from ogive.design.protocol import Design
 from ogive.solve.certificate import Proof, prove
 from ogive.solve.costs import (
-    AMPLE_ROWS_EACH,
     MATRIX_LIMIT,
     OVERHEAD,
+    ample_rows,
     factor_cost,
     gram_cost,
     matrix_cost,
@@ -92,7 +92,7 @@ class Curvature:
         design = self.design
         affordable = design.n_rows * self.pass_cost / (gram_cost(design) + 3 * design.costs.sweep)
         return max(
-            min(affordable, design.sample_limit, AMPLE_ROWS_EACH * self.size),
+            min(affordable, ample_rows(design, self.size)),
             _LEAST_ROWS_EACH * self.size,
             2000,
         )

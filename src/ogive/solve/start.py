@@ -6,7 +6,7 @@ import numpy as np
 
 from ogive.arrays import Floats
 from ogive.design.protocol import Design
-from ogive.solve.costs import AMPLE_ROWS_EACH, OVERHEAD
+from ogive.solve.costs import OVERHEAD, ample_rows
 from ogive.solve.curvature import Curvature
 from ogive.solve.newton import approach, require_finite
 from ogive.solve.problem import Point, Problem
@@ -30,7 +30,7 @@ def first_point(problem: Problem, given: Floats | None = None) -> Point:
 
 def _fit_to_sample(problem: Problem) -> Floats | None:
     design, size = problem.design, problem.penalty.l1.size
-    ample = max(AMPLE_ROWS_EACH * size, design.n_rows // _THINNING**2)
+    ample = max(ample_rows(design, size), design.n_rows // _THINNING**2)
     rows = min(design.n_rows // _THINNING, ample, design.sample_limit)
     if rows < _LEAST_ROWS_EACH * size or design.costs.sweep < 12 * OVERHEAD:
         return None
