@@ -177,6 +177,16 @@ def test_columns_beyond_single_precision_in_a_large_multinomial_fit(scale):
     assert scaled.objective == pytest.approx(plain.objective, rel=1e-8)
 
 
+@pytest.mark.parametrize("n", [2, 3, 5, 671, 672, 673, 675, 1345])
+def test_small_fits_whose_last_block_of_rows_is_short(n):
+    X, y = np.cos(np.arange(n)[:, None] * [1.0, 2.7]), np.arange(n) % 2
+    for fit in (ogive.fit(X, y, lam=0.1), *ogive.path(X, y, lams=[1e-3, 1e-4])):
+        objective = Objective(X, y, lam=fit.settings.lam, l1_ratio=fit.settings.l1_ratio)
+        assert objective.violation(fit.coef, fit.intercept) < 1e-11
+    by_kernel, by_passes = (call(ogive.fit, each, X[:, :1], y, firth=True) for each in ("rows", "namespace"))
+    assert by_kernel.coef == pytest.approx(by_passes.coef, abs=1e-9)
+
+
 def test_hopeless_offset_is_named():
     X, y = simulate(500, 5)
     with pytest.raises(ogive.ConvergenceError, match="offset is huge"):

@@ -89,13 +89,14 @@ def _add_gram(block: Array, count: int, out: Floats) -> None:
 def hessian(columns: Floats, chosen: Indices, count: int, curvature: Floats, dtype: Any, out: Floats) -> None:
     """Fill in the upper triangle for the first `count` `chosen` columns, with the precision of `dtype`."""
     n = curvature.size
-    step = min(BLOCK, (n + 7) // 8 * 8)
-    block, roots = np.empty((count + SPARE, step), dtype), np.empty(step)
+    # No loop may step by this, or LLVM 20 vectorises a block of under four rows and runs past its end.
+    width = min(BLOCK, (n + 7) // 8 * 8)
+    block, roots = np.empty((count + SPARE, width), dtype), np.empty(width)
     for j in range(count + SPARE):
         for k in range(count + SPARE):
             out[j, k] = 0.0
-    for first in range(0, n, step):
-        size = min(step, n - first)
+    for first in range(0, n, BLOCK):
+        size = min(BLOCK, n - first)
         for i in range(size):
             own = curvature[np.uint64(first + i)]
             # In single precision, products of still smaller entries would be subnormal, and slow.
@@ -104,7 +105,7 @@ def hessian(columns: Floats, chosen: Indices, count: int, curvature: Floats, dty
             filled, column = (size, chosen[j]) if j < count else (0, 0)
             for i in range(filled):
                 block[j, i] = roots[i] * columns[column, np.uint64(first + i)]
-            for i in range(np.uint64(filled), np.uint64(step)):
+            for i in range(np.uint64(filled), np.uint64(width)):
                 block[j, i] = 0.0
         _add_gram(block, count, out)
 
