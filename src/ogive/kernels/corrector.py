@@ -1,6 +1,6 @@
 """Whole steps on the current face of a binary problem so small that returning to Python would cost as much.
 
-Nothing here is safeguarded or proven: it only finds a good place to start.
+Nothing here is safeguarded or proven: it finds a start, and evaluates it in double precision.
 """
 
 import math
