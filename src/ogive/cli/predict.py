@@ -18,7 +18,7 @@ from ogive.cli.models import load_model
 from ogive.cli.output import check_outputs, tell
 from ogive.cli.scores import output_format, write_scores
 from ogive.cli.sources import is_streamed, read_options
-from ogive.errors import InputError, listing
+from ogive.errors import InputError, counted, listing
 from ogive.model.prediction import probabilities
 from ogive.model.result import Fit
 from ogive.model.scorecard import probability_names
@@ -42,7 +42,7 @@ def run(args: Namespace) -> None:
         tell("warning", f"{scorer.blank:,} of {scorer.rows:,} rows could not be scored, and were left empty.")
     if output:
         event = f" The probability is that of {listing(fit.classes[1:])}." * (fit.kind == "binary")
-        tell("note", f"Wrote {scorer.rows:,} row{'s' * (scorer.rows != 1)} to {output}.{event}")
+        tell("note", f"Wrote {counted(scorer.rows, 'row')} to {output}.{event}")
 
 
 def _read_as_trained(fit: Fit, args: Namespace) -> ReadOptions:

@@ -208,7 +208,8 @@ class Rows(Design):
         if offset is not None:
             eta += offset.reshape(self.n_rows, 1, -1)
         if self.binary:
-            share, odds = y[:, None, None], xp.exp(xp.minimum(eta, 600.0))
+            # (1 - y) p - y (1 - p) keeps its digits where p is near 1.
+            share, odds = y[:, None, None], xp.exp(xp.minimum(eta, 700.0, out=eta), out=eta)
             residuals: Array = ((1 - share) * odds - share) / (1 + odds)
         else:
             residuals = (class_probabilities(eta, xp) - y[:, None, :])[:, :, -self.classes.outputs :]

@@ -112,7 +112,7 @@ def _analysis(
     _check(options, lam, weight_kind)
     with open_job(X, y, options, penalised=lam > 0) as job:
         read = X.inputs if is_model_matrix(X) else None
-        origin = Origin(table, _rows_passed(X, y, table, job), job.data.design.n_rows, job.data.kept, read)
+        origin = Origin(table, _rows_passed(X, table, job), job.data.design.n_rows, job.data.kept, read)
         weighting = Weighting(weight_kind, job.data.weighted, _trials(X, job, origin))
         estimate, optimum = job.solve(float(lam)), None
         if not (lam or estimate.settings.bounded):
@@ -160,13 +160,13 @@ def _count_rows(table: Any) -> int:
     return Table(table).n_rows
 
 
-def _rows_passed(X: Any, y: Any, table: Any, job: Job) -> int | None:
+def _rows_passed(X: Any, table: Any, job: Job) -> int | None:
     data = job.data
     if len(data.dropped) <= 1:
         return data.design.n_rows + sum(data.dropped.values())
     if data.kept is None or (table is None and is_model_matrix(X)):
         return None
-    return len(y) if table is None else _count_rows(table)
+    return data.passed or _count_rows(table)
 
 
 def _trials(X: Any, job: Job, origin: Origin) -> Floats | None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ogive.arrays import Array, Floats
-from ogive.design.rows import Rows, class_probabilities
+from ogive.design.rows import Rows
 from ogive.errors import InputError
 from ogive.inference.optimum import Optimum
 from ogive.inference.weighting import Weighting
@@ -66,16 +66,7 @@ def _root(optimum: Optimum, weighting: Weighting, meat: Floats, cov: str, lost: 
 
 def _residuals(rows: Rows, coef: Floats) -> Array:
     """w (y - p) for each class but the first: (n, outputs)."""
-    xp, y, offset = rows.xp, rows.response.y, rows.response.offset
-    if rows.binary:
-        eta = rows.matrix.times(coef, rows.centre)[:, 0]
-        if offset is not None:
-            eta += offset
-        # y (1 - p) - (1 - y) p keeps its digits where p is near 1.
-        odds = xp.exp(xp.minimum(eta, 700.0, out=eta), out=eta)
-        residuals: Array = (((y - 1) * odds + y) / (odds + 1))[:, None]
-    else:
-        residuals = (y - class_probabilities(rows.predictor(coef), xp))[:, 1:]
+    residuals: Array = -rows.residuals([coef])[:, 0]
     if rows.response.weights is not None:
         residuals *= rows.response.weights[:, None]
     return residuals

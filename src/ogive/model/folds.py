@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ogive.arrays import Array, Floats, Indices
-from ogive.errors import InputError, listing
+from ogive.errors import InputError, counted, listing
 from ogive.model.job import Job
 from ogive.model.labels import read_labels
 from ogive.model.options import require_count
@@ -118,6 +118,6 @@ def require_every_class(job: Job, folds: list[Fold], shares: Floats) -> None:
             raise InputError(
                 f"Class {listing(job.data.classes[absent][:1])} is too rare for these folds: "
                 f"fold {number} would "
-                f"be fitted without any of its {rows:,} row{'s' * (rows != 1)}. Merge or drop the class, or "
+                f"be fitted without any of its {counted(rows, 'row')}. Merge or drop the class, or "
                 "choose folds that split it."
             )

@@ -15,7 +15,7 @@ from ogive.design.gpu import chosen_device
 from ogive.design.matrix import uncentred
 from ogive.design.rows import Rows
 from ogive.design.storage import real_array
-from ogive.errors import ConvergenceError, InputError, SeparationError, listing
+from ogive.errors import ConvergenceError, InputError, SeparationError, counted, listing
 from ogive.kernels.threads import computing
 from ogive.model.data import Data, weighed
 from ogive.model.nonfinite import locate_nonfinite
@@ -162,8 +162,8 @@ class Job:
         if not np.isfinite(gradient).all():
             raise NotFinite
         penalty = lasso.penalty
-        counted = (penalty.l1 > 0) & ~penalty.pattern.pinned
-        largest = float((penalty.norms(gradient) / penalty.l1)[counted].max(initial=0.0))
+        entering = (penalty.l1 > 0) & ~penalty.pattern.pinned
+        largest = float((penalty.norms(gradient) / penalty.l1)[entering].max(initial=0.0))
         if largest == 0:
             raise InputError(
                 "No penalised column is related to y at all, so there is no range of lambdas to try."
@@ -215,9 +215,7 @@ class Job:
             if len(names) == 1
             else f"columns {listing(names)} together predict"
         )
-        extent = (
-            "every row" if separation.complete else f"{separation.rows:,} row{'s' * (separation.rows != 1)}"
-        )
+        extent = "every row" if separation.complete else counted(separation.rows, "row")
         if self.data.kind != "binary" and not separation.complete:
             what = f"{who.replace('predict', 'rule')} out a class perfectly for {extent}"
         else:

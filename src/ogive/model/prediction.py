@@ -11,7 +11,7 @@ from ogive.arrays import Array, Floats, Mask
 from ogive.design.blocks import Blocks, Codes
 from ogive.design.gpu import moved, namespace, on_gpu
 from ogive.design.storage import is_sparse, real_array, two_dimensional
-from ogive.errors import InputError
+from ogive.errors import InputError, counted
 
 if TYPE_CHECKING:
     from ogive.model.result import Fit
@@ -151,7 +151,7 @@ def _check_finite(fit: Fit, X: Any, eta: Floats, missing: str, blank: Mask | Non
         count = int(np.count_nonzero(np.isnan(values) & (where[1] == where[1][first])))
         raise InputError(
             f"X has NaN in column {fit.names[where[1][first]]!r}, "
-            f"in {count:,} row{'s' * (count != 1)} from row "
+            f"in {counted(count, 'row')} from row "
             f"{rows[where[0][first]]:,}. Fill them in, or pass missing='nan' to predict NaN there."
         )
     if not explained.all():

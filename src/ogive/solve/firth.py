@@ -61,8 +61,8 @@ class FirthProblem(Problem):
 
     def information(self, coef: Floats) -> Information:
         """That of the last point is kept, since a step from it asks again."""
-        if not (self._last and self._last[0].gram.coef is coef):
-            self._last[:] = [Information.at(self.design, self.model, coef, self.by_qr)]
+        if self._last[0].gram.coef is not coef:
+            self._last[0] = Information.at(self.design, self.model, coef, self.by_qr)
         return self._last[0]
 
     def at(self, coef: Floats) -> Point:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from ogive.errors import InputError
+from ogive.errors import InputError, counted
 from ogive.tables.files.cells import ANY_NUMBER, NUMBER
 from ogive.tables.files.records import Source
 
@@ -107,7 +107,7 @@ def check_complete(source: Source, columns: Iterable[str], remedy: str) -> None:
     """Refuse a missing value. `remedy` is the option that would accept it."""
     for column in (_Checked.of(source, name) for name in columns):
         if count := column.values.null_count():
-            rows = f"{'at least ' * source.is_batch}{count:,} row{'s' * (count != 1)}"
+            rows = f"{'at least ' * source.is_batch}{counted(count, 'row')}"
             first = source.place(column.values.is_null().arg_max() or 0)
             raise column.error(f"has no value in {rows}, first on {first}. Fill them in, or give {remedy}.")
 
